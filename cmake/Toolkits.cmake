@@ -1,0 +1,45 @@
+# Finds the vendors' parts: those that ./dev installed, else an installed toolkit.
+# All are optional; `kiln targets` says what a build lacks.
+set(KILN_TOOLKIT_DIR ${PROJECT_SOURCE_DIR}/.deps/toolkit CACHE PATH
+  "A conda environment holding the packages of cmake/deps/toolkit.conda")
+set(cuda ${KILN_TOOLKIT_DIR}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux ${KILN_TOOLKIT_DIR}
+  $ENV{CUDA_HOME})
+set(rocm ${KILN_TOOLKIT_DIR}/lib $ENV{ROCM_PATH})
+
+find_library(KILN_NVPTXCOMPILER nvptxcompiler_static
+  PATHS ${cuda} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
+find_library(KILN_NVFATBIN nvfatbin PATHS ${cuda} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
+find_path(KILN_CUDA_INCLUDE nvFatbin.h PATHS ${cuda} PATH_SUFFIXES include NO_DEFAULT_PATH)
+find_file(KILN_LIBDEVICE libdevice.10.bc
+  PATHS ${cuda} PATH_SUFFIXES nvvm/libdevice NO_DEFAULT_PATH)
+find_path(KILN_ROCM_BITCODE ocml.bc PATHS ${rocm} PATH_SUFFIXES amdgcn/bitcode NO_DEFAULT_PATH)
+
+set(bitcode)
+if(KILN_LIBDEVICE)
+  list(APPEND bitcode ${KILN_LIBDEVICE})
+endif()
+if(KILN_ROCM_BITCODE)
+  file(GLOB versions ${KILN_ROCM_BITCODE}/oclc_isa_version_*.bc)
+  list(APPEND bitcode ${versions})
+  foreach(name ocml ockl hip opencl)
+    list(APPEND bitcode ${KILN_ROCM_BITCODE}/${name}.bc)
+  endforeach()
+endif()
+file(MAKE_DIRECTORY ${KILN_RESOURCE_DIR})
+foreach(path IN LISTS bitcode)
+  cmake_path(GET path FILENAME name)
+  configure_file(${path} ${KILN_RESOURCE_DIR}/${name} COPYONLY)
+endforeach()
+
+if(KILN_NVPTXCOMPILER AND KILN_NVFATBIN AND KILN_CUDA_INCLUDE)
+  # nvFatbin comes only as a shared library. It travels in lib/kiln, under its
+  # soname, so that nothing else is loaded from the toolkit.
+  file(REAL_PATH ${KILN_NVFATBIN} fatbin)
+  string(REGEX MATCH "libnvfatbin\\.so\\.[0-9]+" soname ${fatbin})
+  configure_file(${fatbin} ${KILN_RESOURCE_DIR}/${soname} COPYONLY)
+  add_library(kiln_cuda INTERFACE)
+  target_include_directories(kiln_cuda SYSTEM INTERFACE ${KILN_CUDA_INCLUDE})
+  target_link_libraries(kiln_cuda INTERFACE ${KILN_NVPTXCOMPILER} ${KILN_RESOURCE_DIR}/${soname})
+else()
+  message(STATUS "nvPTXCompiler or nvFatbin not found: this build makes no cubins")
+endif()

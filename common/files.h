@@ -1,0 +1,16 @@
+#ifndef KILN_COMMON_FILES_H_
+#define KILN_COMMON_FILES_H_
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace kiln {
+
+// Reads a whole file or pipe. An error names the path and the cause.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
+
+}  // namespace kiln
+
+#endif  // KILN_COMMON_FILES_H_

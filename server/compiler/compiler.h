@@ -1,0 +1,65 @@
+// The compiler as its callers see it: tasks in, results out, no LLVM types.
+//
+// Threading: a Compiler belongs to one thread and runs one task at a time. Any
+// number of them can work in one process. They share only a lock that lld takes
+// exclusively, because it resets LLVM's options.
+//
+// A Compiler starts no process and, but for lld's input (a memfd that it reopens
+// through /proc/self/fd), opens no file. It starts threads when `Task.threads`
+// allows. It unwinds from LLVM's fatal errors and from most crashes, but not
+// from a stack overflow, a hang or running out of memory: those need a process.
+#ifndef KILN_SERVER_COMPILER_COMPILER_H_
+#define KILN_SERVER_COMPILER_COMPILER_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "kiln/v1/kiln.pb.h"
+#include "server/compiler/step.h"
+#include "server/compiler/task.pb.h"
+
+namespace kiln {
+
+// The stack that a thread needs to compile input at the default nesting limit.
+inline constexpr size_t kCompilerStackBytes = size_t{256} << 20;
+
+// What a running task needs from its caller. Called on the task's own thread.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  // Says where the task is, so that its death can be attributed.
+  virtual void Enter(Step step) = 0;
+
+  // Polled between steps. True ends the task with OUTCOME_LIMIT.
+  virtual bool Cancelled() = 0;
+
+  // Called when a Split task finds exactly one unit. True has it compiled at
+  // once, from the module already in memory, into `TaskResult.only_unit`.
+  virtual bool ClaimOnlyUnit(const task::Unit& unit) = 0;
+
+  // Hands a stage's whole output to the client and waits for the answer.
+  virtual v1::HookReply CallClient(v1::HookCall call) = 0;
+};
+
+class Workspace;
+
+class Compiler {
+ public:
+  // `libraries` must outlive the compiler.
+  explicit Compiler(const task::DeviceLibraries& libraries);
+  ~Compiler();
+
+  // Frees the last task's state and builds the next one's. Optional, but calling
+  // it while idle takes that work off the next task. Never changes a result.
+  void Prepare();
+
+  task::TaskResult Run(const task::Task& task, Host& host);
+
+ private:
+  std::unique_ptr<Workspace> workspace_;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_COMPILER_H_

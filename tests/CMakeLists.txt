@@ -1,0 +1,28 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Debian's interpreter, which sees the packages of cmake/deps/test.apt.
+set(KILN_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the end-to-end tests")
+
+# The API's messages, for the tests that call the server directly.
+file(GLOB api ${PROJECT_SOURCE_DIR}/proto/kiln/v1/*.proto)
+set(python_dir ${CMAKE_CURRENT_BINARY_DIR}/python)
+add_custom_command(OUTPUT ${python_dir}/kiln/v1/kiln_pb2.py
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${python_dir}
+  COMMAND ${KILN_PROTOC} --python_out=${python_dir} -I${PROJECT_SOURCE_DIR}/proto ${api}
+  DEPENDS ${api} VERBATIM)
+add_custom_target(kiln_python_proto ALL DEPENDS ${python_dir}/kiln/v1/kiln_pb2.py)
+
+# Each end-to-end file is one CTest test, so that files run side by side.
+file(GLOB suites CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite STEM name)
+  string(REPLACE test_ e2e. name ${name})
+  add_test(NAME ${name} COMMAND ${KILN_PYTHON} -B -m pytest ${suite}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
+
+add_subdirectory(unit/client)
+add_subdirectory(unit/compiler)
+add_subdirectory(unit/server)
