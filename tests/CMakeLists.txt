@@ -15,7 +15,8 @@ add_custom_command(OUTPUT ${python_dir}/kiln/v1/kiln_pb2.py
 add_custom_target(kiln_python_proto ALL DEPENDS ${python_dir}/kiln/v1/kiln_pb2.py)
 
 # Each end-to-end file is one CTest test, so that files run side by side.
-file(GLOB suites CONFIGURE_DEPENDS e2e/test_*.py)
+file(GLOB suites e2e/test_*.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS e2e)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite STEM name)
   string(REPLACE test_ e2e. name ${name})
