@@ -1,1 +1,23 @@
+# The library. Like kiln_grpc, it leaves the choice of gRPC's runtime to each program.
+add_library(kiln_client STATIC
+  address.cc attachments.cc channel.cc client.cc compile_call.cc connection.cc descriptor.cc
+  local_daemon.cc named_files.cc spawn.cc unix_socket.cc upstream_options.cc)
+target_link_libraries(kiln_client PUBLIC kiln_grpc kiln_common)
+target_precompile_headers(kiln_client PRIVATE <filesystem> <future> <absl/status/statusor.h>
+  <absl/strings/str_cat.h> <kiln/v1/kiln.grpc.pb.h>)
 
+add_library(kiln_cli STATIC
+  cli/command_line.cc cli/compile.cc cli/console.cc cli/depfile.cc cli/destination.cc
+  cli/diagnostics.cc cli/file_writer.cc cli/flags.cc cli/hook_command.cc cli/json.cc
+  cli/reporter.cc cli/run.cc cli/tables.cc cli/worker.cc cli/worker_channel.cc)
+kiln_generate_protos(kiln_cli ROOT ${PROJECT_SOURCE_DIR} OUTPUT_DIR ${PROJECT_BINARY_DIR}
+  PROTOS client/cli/worker_protocol.proto)
+target_link_libraries(kiln_cli PUBLIC kiln_client)
+target_precompile_headers(kiln_cli REUSE_FROM kiln_client)
+
+# A cached compile takes less time than the dynamic loader would, so the CLI is static
+# and at a fixed address. Host names are resolved by c-ares, which needs no NSS modules.
+add_executable(kiln cli/main.cc)
+target_link_libraries(kiln PRIVATE kiln_cli kiln_static_grpc)
+set_target_properties(kiln PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_link_options(kiln PRIVATE -static -fuse-ld=lld LINKER:--gc-sections)

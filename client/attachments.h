@@ -1,0 +1,21 @@
+#ifndef KILN_CLIENT_ATTACHMENTS_H_
+#define KILN_CLIENT_ATTACHMENTS_H_
+
+#include <filesystem>
+#include <vector>
+
+#include "kiln/v1/kiln.pb.h"
+
+namespace kiln {
+
+// Adds the files that a server asks for to `request`, and returns an error for each
+// that it cannot or will not send. A file is sent only if the request's own input
+// names it and it holds LLVM IR, so that neither a server nor a module from
+// elsewhere can fetch other files.
+std::vector<v1::Diagnostic> AttachFiles(
+    const google::protobuf::RepeatedPtrField<v1::MissingFile>& wanted,
+    const std::filesystem::path& directory, v1::CompileRequest& request);
+
+}  // namespace kiln
+
+#endif  // KILN_CLIENT_ATTACHMENTS_H_

@@ -1,0 +1,192 @@
+#include "client/cli/destination.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "client/cli/file_writer.h"
+#include "client/diagnostic.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kDiscard[] = "/dev/null";
+
+// "" for an empty part, else a dot and the part.
+std::string Dotted(std::string part) {
+  const auto unsafe = [](char c) {
+    return absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '.' && c != '-' && c != '+';
+  };
+  std::ranges::replace_if(part, unsafe, '_');
+  return part.empty() ? part : "." + part;
+}
+
+// Ends a name that is cut with a hash of the whole, so that different ones stay so.
+std::string Shortened(const std::string& name, size_t limit) {
+  if (name.size() <= limit) return name;
+  size_t kept = limit - 9;
+  while (kept > 0 && (name[kept] & 0xC0) == 0x80) --kept;
+  return absl::StrCat(name.substr(0, kept), "-",
+                      absl::Hex(XXH32(name.data(), name.size(), 0), absl::kZeroPad8));
+}
+
+absl::Status NeedsDirectory(const std::string& output, const std::string& reason) {
+  return absl::InvalidArgumentError("-o " + output + " takes one output, but " + reason +
+                                    "; use -o DIR/");
+}
+
+absl::Status WouldOverwrite(const std::string& path) {
+  return absl::InvalidArgumentError("'" + path + "' is an input; write to another file");
+}
+
+}  // namespace
+
+std::string StemOf(const std::string& input) {
+  return input == kStandardStream ? "stdin" : fs::path(input).stem().string();
+}
+
+std::string OutputName(const std::string& stem, const v1::Output& output, int number) {
+  std::string tail = Shortened(Dotted(output.target()), 64);
+  if (output.dump_stage() != v1::STAGE_UNSPECIFIED) {
+    tail += Dotted(absl::AsciiStrToLower(v1::Stage_Name(output.dump_stage())));
+  }
+  if (number > 1) absl::StrAppend(&tail, "-", number);
+  tail += Shortened(Dotted(output.extension()), 16);
+  return Shortened(stem + Dotted(output.module()), NAME_MAX - tail.size()) + tail;
+}
+
+Destination::Destination(const Invocation& invocation, const Session& session)
+    : invocation_(invocation), session_(session) {
+  const std::string& output = invocation.output;
+  std::error_code ignored;
+  const fs::file_status status = fs::status(session.directory / output, ignored);
+  single_ = output == kStandardStream ||
+            (!output.empty() && !output.ends_with('/') && !fs::is_directory(status));
+  if (!single_) {
+    directory_ = output;
+  } else if (!output.starts_with("/dev/")) {
+    directory_ = fs::path(output).parent_path();
+  }
+  claimed_ = {output, invocation.depfile};
+  for (const auto* files : {&invocation.inputs, &invocation.libraries, &invocation.policies}) {
+    for (const std::string& file : *files) Protect(file);
+  }
+}
+
+absl::Status Destination::Check() {
+  const std::string& output = invocation_.output;
+  if (IsProtected(invocation_.depfile)) return WouldOverwrite(invocation_.depfile);
+  if (!single_ || output == kDiscard) return absl::OkStatus();
+  if (invocation_.inputs.size() > 1) return NeedsDirectory(output, "there are several inputs");
+  if (output == invocation_.depfile) {
+    return absl::InvalidArgumentError("-o and --depfile name the same file");
+  }
+  return IsProtected(output) ? WouldOverwrite(output) : absl::OkStatus();
+}
+
+void Destination::Write(Job& job) {
+  const Compilation& compilation = job.compilation;
+  for (const std::string& file : compilation.attached_files) Protect(file);
+  const auto write = [&](const std::vector<v1::Output>& outputs, std::vector<std::string> paths) {
+    const absl::Status status = WriteOutputs(outputs, paths);
+    if (status.ok()) return paths;
+    job.Fail(kFailed, ClientDiagnostic(v1::ERROR, "write", status.message()));
+    return std::vector<std::string>();
+  };
+  job.dump_paths = write(compilation.dumps, ClaimNames(compilation.dumps, job));
+  if (job.status != kDone) return;
+  if (!single_) {
+    job.object_paths = write(compilation.objects, ClaimNames(compilation.objects, job));
+  } else if (const absl::Status status = CheckSingleObject(compilation.objects); status.ok()) {
+    job.object_paths =
+        write(compilation.objects, std::vector(compilation.objects.size(), invocation_.output));
+  } else {
+    job.Fail(kUsage, ClientDiagnostic(v1::ERROR, "write", status.message()));
+  }
+}
+
+void Destination::Protect(const std::string& input) {
+  struct stat info{};
+  const int error = input == kStandardStream ? fstat(STDIN_FILENO, &info)
+                                             : stat((session_.directory / input).c_str(), &info);
+  if (error != 0 || !S_ISREG(info.st_mode)) return;
+  const std::lock_guard lock(mutex_);
+  inputs_.emplace(info.st_dev, info.st_ino);
+}
+
+bool Destination::IsProtected(const std::string& path) {
+  struct stat info{};
+  if (path.empty() || path == kStandardStream ||
+      stat((session_.directory / path).c_str(), &info) != 0) {
+    return false;
+  }
+  const std::lock_guard lock(mutex_);
+  return inputs_.contains({info.st_dev, info.st_ino});
+}
+
+std::vector<std::string> Destination::ClaimNames(const std::vector<v1::Output>& outputs, Job& job) {
+  const std::string stem = StemOf(job.input);
+  const auto claim = [&](const std::string& path) {
+    if (IsProtected(path)) return false;
+    const std::lock_guard lock(mutex_);
+    return claimed_.insert(path).second;
+  };
+  std::vector<std::string> paths;
+  for (const v1::Output& output : outputs) {
+    const std::string wanted = directory_ / OutputName(stem, output, 1);
+    std::string path = wanted;
+    for (int number = 2; !claim(path); ++number) {
+      path = directory_ / OutputName(stem, output, number);
+    }
+    if (path != wanted) {
+      job.compilation.diagnostics.push_back(ClientDiagnostic(
+          v1::WARNING, "write",
+          "'" + wanted + "' is an input or another output, so this one is '" + path + "'"));
+    }
+    paths.push_back(std::move(path));
+  }
+  return paths;
+}
+
+absl::Status Destination::CheckSingleObject(const std::vector<v1::Output>& objects) {
+  const std::string& output = invocation_.output;
+  if (objects.size() != 1 && output != kDiscard) {
+    return NeedsDirectory(
+        output, absl::StrCat("the input's modules and targets make ", objects.size(), " objects"));
+  }
+  return IsProtected(output) ? WouldOverwrite(output) : absl::OkStatus();
+}
+
+absl::Status Destination::WriteOutputs(const std::vector<v1::Output>& outputs,
+                                       const std::vector<std::string>& paths) {
+  if (outputs.empty()) return absl::OkStatus();
+  if (paths.front() == kStandardStream) {
+    const std::string& data = outputs.front().data();
+    absl::Status status = CheckNotBinaryOnTerminal(STDOUT_FILENO, data);
+    if (status.ok()) session_.console.Out(isatty(STDOUT_FILENO) != 0 ? Printable(data) : data);
+    return status;
+  }
+  if (std::error_code error; !directory_.empty()) {
+    fs::create_directories(session_.directory / directory_, error);
+    if (error) {
+      return absl::ErrnoToStatus(error.value(), "cannot create '" + directory_.string() + "'");
+    }
+  }
+  std::vector<FileToWrite> files;
+  files.reserve(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    files.push_back({session_.directory / paths[i], outputs[i].data()});
+  }
+  return WriteFiles(files);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,26 @@
+#ifndef KILN_CLIENT_CLI_FILE_WRITER_H_
+#define KILN_CLIENT_CLI_FILE_WRITER_H_
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace kiln::cli {
+
+// Refuses if `fd` is a terminal and `data` is not text.
+absl::Status CheckNotBinaryOnTerminal(int fd, std::string_view data);
+
+struct FileToWrite {
+  std::filesystem::path path;
+  std::string_view data;
+};
+
+// Replaces each file atomically, and none until all have been written beside their
+// places. A symbolic link is followed; a device or a FIFO is written to directly.
+absl::Status WriteFiles(const std::vector<FileToWrite>& files);
+
+}  // namespace kiln::cli
+
+#endif  // KILN_CLIENT_CLI_FILE_WRITER_H_

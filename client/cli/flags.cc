@@ -1,0 +1,237 @@
+// CLI11 reports a bad value by an exception, which ParseCommandLine turns into a status.
+#include "client/cli/flags.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "client/upstream_options.h"
+#include "common/text.h"
+
+namespace kiln::cli {
+namespace {
+
+using Setter = std::function<void(const std::string&)>;
+template <typename T>
+using Choices = std::vector<std::pair<const char*, T>>;
+
+// A flag with one value. If it is repeated, `set` gets each, so the last one wins.
+CLI::Option* Value(CLI::App& app, const char* name, const std::string& type, const char* help,
+                   Setter set) {
+  const auto each = [set = std::move(set)](const CLI::results_t& values) {
+    std::ranges::for_each(values, set);
+    return true;
+  };
+  return app.add_option(name, each, help)
+      ->type_name(type)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+Setter Into(std::string& field) {
+  return [&field](const std::string& value) { field = value; };
+}
+
+Setter Onto(std::vector<std::string>& list) {
+  return [&list](const std::string& value) { list.push_back(value); };
+}
+
+void Flag(CLI::App& app, const char* name, const char* help, std::function<void()> set) {
+  app.add_flag_callback(name, std::move(set), help);
+}
+
+template <typename T>
+std::string Names(const Choices<T>& choices) {
+  return absl::StrJoin(choices, "|", [](std::string* out, const auto& c) { *out += c.first; });
+}
+
+template <typename T>
+T Choose(const char* flag, const Choices<T>& choices, const std::string& word) {
+  for (const auto& [name, value] : choices) {
+    if (absl::EqualsIgnoreCase(name, word)) return value;
+  }
+  throw CLI::ValidationError(flag, "'" + word + "' is not one of " + Names(choices));
+}
+
+template <typename T, typename Set>
+void Choice(CLI::App& app, const char* name, const Choices<T>& choices, const char* help, Set set) {
+  Value(app, name, Names(choices), help,
+        [=](const std::string& word) { set(Choose(name, choices, word)); });
+}
+
+double Seconds(const char* flag, const std::string& word) {
+  double seconds = 0;
+  if (absl::SimpleAtod(word, &seconds) && std::isfinite(seconds) && seconds >= 0) return seconds;
+  throw CLI::ValidationError(flag, "'" + word + "' is not a number of seconds");
+}
+
+Choices<v1::Stage> Stages() {
+  return {{"mlir", v1::MLIR},           {"initial", v1::INITIAL}, {"linked", v1::LINKED},
+          {"optimized", v1::OPTIMIZED}, {"isa", v1::ISA},         {"object", v1::OBJECT}};
+}
+
+void AddServerFlags(CLI::App& app, Invocation& call) {
+  ClientOptions& client = call.client;
+  app.option_defaults()->group("Server");
+  Value(app, "--server", "ADDRESS", "unix:PATH, HOST:PORT or tls://HOST:PORT [KILN_SERVER]",
+        Into(client.server));
+  Value(app, "--tls-ca", "FILE", "Authorities to trust [KILN_TLS_CA]", Into(client.tls_ca));
+  Value(app, "--tls-cert", "FILE", "Client certificate [KILN_TLS_CERT]", Into(client.tls_cert));
+  Value(app, "--tls-key", "FILE", "Its private key [KILN_TLS_KEY]", Into(client.tls_key));
+  Value(app, "--token-file", "FILE", "Bearer token [KILN_TOKEN_FILE]", Into(client.token_file));
+  Value(app, "--retry-for", "SECONDS", "How long to try again when a connection fails",
+        [&](const std::string& word) { client.retry_seconds = Seconds("--retry-for", word); });
+}
+
+void AddQueryFlags(CLI::App& app, Invocation& call) {
+  Flag(app, "--json", "Print JSON", [&] { call.json = true; });
+  AddServerFlags(app, call);
+}
+
+void AddCodeFlags(CLI::App& app, Invocation& call) {
+  v1::Options& options = *call.request.mutable_options();
+  app.option_defaults()->group("Code");
+  Value(app, "-t,--target", "CHIP", "Compile for this chip, such as sm_90 or gfx942; repeatable",
+        [&](const std::string& chip) { call.request.add_targets(ToValidUtf8(chip)); })
+      ->delimiter(',');
+  Choice<int>(app, "-O", {{"0", 0}, {"1", 1}, {"2", 2}, {"3", 3}},
+              "Optimization level; by default the target's, or 2",
+              [&](int level) { options.set_opt_level(level); });
+  Value(app, "--link", "FILE", "Link this LLVM bitcode or IR; repeatable", Onto(call.libraries));
+  Flag(app, "--line-info", "Add line tables", [&] { options.set_line_info(true); });
+  Flag(app, "--fast-math", "Allow inexact floating point", [&] { options.set_fast_math(true); });
+  Flag(app, "--ftz", "Flush f32 denormals to zero", [&] { options.set_flush_to_zero(true); });
+  Flag(app, "--bare-pointers", "Pass each memref as one pointer",
+       [&] { options.set_bare_pointers(true); });
+  Choice<int>(app, "--index-bits", {{"32", 32}, {"64", 64}}, "The width of index in kernels",
+              [&](int bits) { options.set_index_bits(bits); });
+  Choice<v1::PrintfRuntime>(
+      app, "--printf-runtime", {{"hip", v1::PRINTF_HIP}, {"opencl", v1::PRINTF_OPENCL}},
+      "What gpu.printf calls on AMD chips",
+      [&](v1::PrintfRuntime runtime) { options.set_printf_runtime(runtime); });
+  Value(app, "--pass-pipeline", "PASSES", "Run these MLIR passes first",
+        [&](const std::string& passes) { options.set_pass_pipeline(ToValidUtf8(passes)); });
+  Value(app, "--assembler-flag", "FLAG", "Pass this to NVIDIA's assembler; repeatable",
+        [&](const std::string& flag) { options.add_assembler_flags(ToValidUtf8(flag)); });
+  Flag(app, "--allow-unregistered-dialect", "Accept host code of unknown dialects, in generic form",
+       [&] { options.set_allow_unregistered_dialects(true); });
+}
+
+void AddCheckFlags(CLI::App& app, Invocation& call) {
+  app.option_defaults()->group("Checks and reports");
+  Value(app, "--policy", "FILE", "Apply this policy; repeatable", Onto(call.policies));
+  Value(app, "--hook", "STAGE=COMMAND", "Pipe a stage's output through a shell command",
+        [&](const std::string& word) {
+          const size_t equals = word.find('=');
+          if (equals == std::string::npos || equals + 1 == word.size()) {
+            throw CLI::ValidationError("--hook", "'" + word + "' is not STAGE=COMMAND");
+          }
+          const v1::Stage stage = Choose("--hook", Stages(), word.substr(0, equals));
+          call.hooks.push_back({stage, word.substr(equals + 1)});
+          if (std::ranges::count(call.request.client_hooks(), stage) == 0) {
+            call.request.add_client_hooks(stage);
+          }
+        });
+  Choice(app, "--dump", Stages(), "Also write a stage's output; repeatable", [&](v1::Stage stage) {
+    if (std::ranges::count(call.dumps, stage) == 0) call.dumps.push_back(stage);
+  });
+  Flag(app, "--report", "Show each kernel's registers and memory", [&] { call.report = true; });
+  Flag(app, "--timings", "Show the time in each stage", [&] { call.timings = true; });
+  Flag(app, "--json", "Print a line of JSON for each input", [&] { call.json = true; });
+  Value(app, "--depfile", "FILE", "Write a Make rule of the files read", Into(call.depfile));
+  Value(app, "--depfile-target", "NAME", "That rule's target, in place of the outputs",
+        Into(call.depfile_target));
+}
+
+// What `compile` and `opt` share.
+void AddRequestFlags(CLI::App& app, Invocation& call) {
+  const auto mlir = [&call] { return call.request.mutable_options()->mutable_mlir(); };
+  Flag(app, "--emit-bytecode", "Write MLIR as bytecode", [=] { mlir()->set_bytecode(true); });
+  Flag(app, "--mlir-print-debuginfo", "Write MLIR with locations",
+       [=] { mlir()->set_print_locations(true); });
+  Flag(app, "--mlir-print-op-generic", "Write MLIR in generic form",
+       [=] { mlir()->set_print_generic(true); });
+  AddCodeFlags(app, call);
+  AddCheckFlags(app, call);
+  AddServerFlags(app, call);
+  Flag(app, "--no-cache", "Neither read nor write a cache",
+       [&] { call.request.set_no_cache(true); });
+  Value(app, "--timeout", "SECONDS", "Fail an input that takes longer",
+        [&](const std::string& word) {
+          call.request.set_timeout_seconds(Seconds("--timeout", word));
+        });
+  Value(
+      app, "--toolchain", "FINGERPRINT", "Use only a server whose `kiln status` shows this",
+      [&](const std::string& word) { call.request.set_toolchain_fingerprint(ToValidUtf8(word)); });
+  Flag(app, "--fallback-local", "Use a local daemon if the server is unreachable",
+       [&] { call.client.fallback_local = true; });
+}
+
+void AddCompileFlags(CLI::App& app, Invocation& call) {
+  v1::Options& options = *call.request.mutable_options();
+  Value(app, "INPUT", "", "MLIR or LLVM IR, as text or binary; - is standard input",
+        Onto(call.inputs))
+      ->expected(1, -1)
+      ->required();
+  Value(app, "-o,--output", "PATH", "FILE or - for one output, DIR/ for any number",
+        Into(call.output));
+  Choices<v1::Emit> forms = {{"bin", v1::EMIT_BIN},   {"fatbin", v1::EMIT_FATBIN},
+                             {"isa", v1::EMIT_ISA},   {"bitcode", v1::EMIT_BITCODE},
+                             {"llvm", v1::EMIT_LLVM}, {"mlir", v1::EMIT_MLIR}};
+  Choice(app, "--emit", forms, "What to write; by default what FILE's extension says, or bin",
+         [&](v1::Emit form) { options.set_emit(form); });
+  Value(app, "-j,--jobs", "N", "Inputs in flight at once", [&](const std::string& word) {
+    if (!absl::SimpleAtoi(word, &call.jobs) || call.jobs < 1 || call.jobs > 1024) {
+      throw CLI::ValidationError("--jobs", "'" + word + "' is not a number from 1 to 1024");
+    }
+  });
+  forms.resize(4);
+  Choice(app, "--object-format", forms, "The objects in MLIR output; by default fatbin",
+         [&](v1::Emit form) { options.mutable_mlir()->set_object_format(form); });
+  Value(app, "--section", "NAME", "The host's ELF section for the objects in MLIR output",
+        [&](const std::string& name) { options.mutable_mlir()->set_section(ToValidUtf8(name)); });
+  AddRequestFlags(app, call);
+}
+
+void AddOptFlags(CLI::App& app, Invocation& call) {
+  call.inputs = {kStandardStream};
+  call.output = kStandardStream;
+  app.add_option("INPUT", call.inputs.front(), "MLIR text or bytecode; by default standard input")
+      ->type_name("");
+  Value(app, "--gpu-module-to-binary", "[=OPTIONS]", "As in mlir-opt: format, opts, l, section",
+        [&](const std::string& text) {
+          const absl::StatusOr<UpstreamOptions> upstream = ParseUpstreamOptions(text);
+          const absl::Status status =
+              upstream.ok() ? ApplyUpstreamOptions(*upstream, *call.request.mutable_options())
+                            : upstream.status();
+          if (!status.ok()) {
+            throw CLI::ValidationError("--gpu-module-to-binary", std::string(status.message()));
+          }
+          std::ranges::copy(upstream->libraries, std::back_inserter(call.libraries));
+          if (!upstream->toolkit.empty()) call.warnings.emplace_back(kToolkitWarning);
+        })
+      ->required();
+  Value(app, "-o,--output", "FILE", "By default standard output", Into(call.output));
+  AddRequestFlags(app, call);
+}
+
+}  // namespace
+
+std::span<const Subcommand> Subcommands() {
+  static constexpr Subcommand kAll[] = {
+      {"compile", "Compile modules to GPU objects", Command::kCompile, AddCompileFlags},
+      {"opt", "Stand in for mlir-opt --gpu-module-to-binary", Command::kCompile, AddOptFlags},
+      {"status", "Show the server's pool, limits and caches", Command::kStatus, AddQueryFlags},
+      {"targets", "List the chips that the server compiles for", Command::kTargets, AddQueryFlags},
+      {"stop", "Have the server finish its work and exit", Command::kStop, AddServerFlags},
+      {"clear-cache", "Empty the server's caches", Command::kClearCache, AddServerFlags},
+  };
+  return kAll;
+}
+
+}  // namespace kiln::cli
