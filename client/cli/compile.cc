@@ -202,6 +202,14 @@ class Batch {
     std::ranges::copy(invocation_.libraries, std::back_inserter(read_));
     std::ranges::copy(invocation_.policies, std::back_inserter(read_));
     std::ranges::sort(written_);
+    // Build tools differ in what a relative path starts from. One that names its target
+    // by an absolute path gets the rest in that form too.
+    if (invocation_.depfile_target.starts_with('/')) {
+      std::error_code ignored;
+      const std::filesystem::path base =
+          std::filesystem::current_path(ignored) / session_.directory;
+      for (std::string& path : read_) path = base / path;
+    }
     if (!invocation_.depfile_target.empty()) written_ = {invocation_.depfile_target};
     const absl::StatusOr<std::string> rule = FormatDepfile(written_, read_);
     if (!rule.ok()) return rule.status();
