@@ -1,13 +1,12 @@
 // The compiler as its callers see it: tasks in, results out, no LLVM types.
 //
 // Threading: a Compiler belongs to one thread and runs one task at a time. Any
-// number of them can work in one process. They share only a lock that lld takes
-// exclusively, because it resets LLVM's options.
+// number of them can work in one process; they take turns only in lld.
 //
-// A Compiler starts no process and, but for lld's input (a memfd that it reopens
-// through /proc/self/fd), opens no file. It starts threads when `Task.threads`
-// allows. It unwinds from LLVM's fatal errors and from most crashes, but not
-// from a stack overflow, a hang or running out of memory: those need a process.
+// A Compiler starts no process and opens no file (see hermetic.h). It starts
+// threads when `Task.threads` allows. It unwinds from LLVM's fatal errors and
+// from most crashes, but not from a stack overflow, a hang or running out of
+// memory: those need a process.
 #ifndef KILN_SERVER_COMPILER_COMPILER_H_
 #define KILN_SERVER_COMPILER_COMPILER_H_
 

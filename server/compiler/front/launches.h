@@ -1,0 +1,14 @@
+#ifndef KILN_SERVER_COMPILER_FRONT_LAUNCHES_H_
+#define KILN_SERVER_COMPILER_FRONT_LAUNCHES_H_
+
+#include "server/compiler/support/session.h"
+
+namespace kiln {
+
+// Checks every gpu.launch_func under `root`, at any depth and in linear time: its
+// kernel exists, will be in the object, and takes the arguments that it is given.
+LogicalResult CheckLaunches(mlir::Operation* root);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_FRONT_LAUNCHES_H_

@@ -1,0 +1,216 @@
+#include "server/compiler/front/split.h"
+
+#include <set>
+#include <vector>
+
+#include "common/text.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "server/compiler/backend/backend.h"
+#include "server/compiler/front/device_modules.h"
+#include "server/compiler/front/launches.h"
+#include "server/compiler/front/locations.h"
+#include "server/compiler/front/openmp.h"
+#include "server/compiler/front/pass_lists.h"
+#include "server/compiler/front/reader.h"
+#include "server/compiler/policy/schedule.h"
+#include "server/compiler/support/names.h"
+#include "server/compiler/support/serialize.h"
+#include "server/compiler/unit.h"
+
+namespace kiln {
+namespace {
+
+namespace gpu = mlir::gpu;
+
+constexpr char kNeedsTarget[] = "give one with --target, such as sm_90 or gfx942";
+
+LogicalResult CheckOptions(Session& session) {
+  const v1::Options& options = session.options();
+  const auto error = [&] { return mlir::emitError(session.location); };
+  if (!v1::Emit_IsValid(options.emit())) return error() << "the output form is unknown";
+  if (options.opt_level() > 3) return error() << "the optimization level must be 0 to 3";
+  if (!llvm::is_contained({0U, 32U, 64U}, options.index_bits())) {
+    return error() << "the index width must be 32 or 64";
+  }
+  const v1::Emit format = options.mlir().object_format();
+  if (!v1::Emit_IsValid(format) || format == v1::EMIT_LLVM || format == v1::EMIT_MLIR) {
+    return error() << "a gpu.binary can hold only a fatbin, a binary, assembly or bitcode";
+  }
+  return success();
+}
+
+// Whether the offloading handler picks an object that the gpu.binary will have.
+LogicalResult CheckHandler(gpu::GPUModuleOp module) {
+  const auto select =
+      llvm::dyn_cast_or_null<gpu::SelectObjectAttr>(module.getOffloadingHandlerAttr());
+  if (!select || !select.getTarget()) return success();
+  const mlir::ArrayAttr targets = module.getTargetsAttr();
+  const auto index = llvm::dyn_cast<mlir::IntegerAttr>(select.getTarget());
+  if (index ? index.getValue().ult(targets.size())
+            : llvm::is_contained(targets, select.getTarget())) {
+    return success();
+  }
+  return module.emitError() << select << " picks none of the module's " << targets.size()
+                            << " target(s)";
+}
+
+class Planner {
+ public:
+  Planner(Session& session, const task::Split& split)
+      : session_(session), split_(split), plan_(*session.result().mutable_plan()) {}
+
+  LogicalResult Run() {
+    session_.location = mlir::FileLineColLoc::get(&session_.context, split_.input().name(), 0, 0);
+    if (failed(CheckPolicies(session_)) || failed(session_.Enter(Step::kRead)) ||
+        failed(CheckOptions(session_))) {
+      return failure();
+    }
+    if (llvm::StringRef(StripBom(split_.input().content())).trim().empty()) {
+      return mlir::emitError(session_.location) << "the input is empty";
+    }
+    for (const std::string& chip : split_.targets()) AddRequestedTarget(chip);
+    if (session_.has_errors()) return failure();
+    if (failed(IsLlvmIr(split_.input().content()) ? PlanLlvm() : PlanMlir())) return failure();
+    for (task::Unit& unit : *plan_.mutable_units()) unit.set_mixed_vendors(vendors_.size() > 1);
+    return success();
+  }
+
+  // The code of the last unit, if that is MLIR.
+  mlir::ModuleOp last_code() const { return last_code_; }
+
+ private:
+  bool emits_mlir() const { return session_.options().emit() == v1::EMIT_MLIR; }
+
+  void AddRequestedTarget(llvm::StringRef chip) {
+    const mlir::Attribute target = TargetForChip(session_, chip);
+    if (target && !llvm::is_contained(requested_, target)) requested_.push_back(target);
+  }
+
+  // Adds a unit, as yet without code, for each target of `module`.
+  LogicalResult AddUnits(gpu::GPUModuleOp module, bool from_mlir) {
+    if (!requested_.empty())
+      module.setTargetsAttr(mlir::ArrayAttr::get(&session_.context, requested_));
+    if (!module.getTargetsAttr() || module.getTargetsAttr().empty()) {
+      return module.emitError() << "@" << module.getName() << " has no target; " << kNeedsTarget;
+    }
+    if ((requested_.empty() || emits_mlir()) && failed(CheckHandler(module))) return failure();
+    session_.module_name = QualifiedName(module);
+    for (const mlir::Attribute target : module.getTargetsAttr()) {
+      auto [known, is_new] = chips_.try_emplace(target);
+      if (is_new) known->second = CheckTarget(session_, target, module.getLoc());
+      if (!known->second) continue;
+      session_.target_name = *known->second;
+      if (failed(CheckSchedule(session_, from_mlir, IsForeign(target)))) continue;
+      vendors_.insert(target.getDialect().getNamespace());
+      task::Unit& unit = *plan_.add_units();
+      unit.set_module(session_.module_name);
+      unit.set_target(session_.target_name);
+      unit.set_target_attribute(Printed(target));
+      plan_.add_locations();
+    }
+    session_.module_name.clear();
+    session_.target_name.clear();
+    return success();
+  }
+
+  LogicalResult PlanLlvm() {
+    if (requested_.empty()) {
+      llvm::LLVMContext context;
+      const auto module = ReadLlvm(session_, split_.input(), context, "");
+      if (module == nullptr) return failure();
+      for (const llvm::Function& function : *module) {
+        const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
+        if (!chip.empty() && requested_.empty() && !session_.has_errors()) AddRequestedTarget(chip);
+      }
+      if (requested_.empty()) {
+        return mlir::emitError(session_.location) << "the IR names no chip; " << kNeedsTarget;
+      }
+    }
+    // It stands for the IR in the output of EMIT_MLIR.
+    session_.context.loadDialect<gpu::GPUDialect>();
+    const mlir::OwningOpRef<mlir::ModuleOp> root = mlir::ModuleOp::create(session_.location);
+    mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(root.get().getBody());
+    auto module = gpu::GPUModuleOp::create(builder, session_.location, "module");
+    if (failed(AddUnits(module, /*from_mlir=*/false))) return failure();
+    for (task::Unit& unit : *plan_.mutable_units()) *unit.mutable_llvm_ir() = split_.input();
+    if (emits_mlir()) plan_.set_host(ToBytecode(*root));
+    return success();
+  }
+
+  // Brings the input to the form in which all its device code is in gpu.modules.
+  LogicalResult Prepare(mlir::ModuleOp root) {
+    if (!requested_.empty()) {
+      // MLIR verifies a module against its targets, and these no longer count.
+      root.walk([](gpu::GPUModuleOp module) { module.removeTargetsAttr(); });
+    }
+    if (failed(VerifyMlir(root)) || failed(CheckLaunches(root))) return failure();
+    const std::string& pipeline = session_.options().pass_pipeline();
+    if (!pipeline.empty() &&
+        (failed(session_.Enter(Step::kLower)) || failed(RunMlirPipeline(pipeline, root)) ||
+         failed(CheckLaunches(root)))) {
+      return failure();
+    }
+    // With no target, `kiln opt` leaves alone what mlir-opt does.
+    const bool takes_all = !requested_.empty() || !emits_mlir();
+    if (takes_all && failed(OutlineKernels(root))) return failure();
+    NormalizeDeviceModules(root, /*plain_is_device=*/takes_all);
+    return success();
+  }
+
+  LogicalResult PlanMlir() {
+    mlir::FallbackAsmResourceMap resources;
+    mlir::ModuleOp root = ReadMlir(session_, split_.input(), &resources);
+    if (!root || failed(Prepare(root))) return failure();
+    const std::vector<gpu::GPUModuleOp> modules = DeviceModules(root);
+    if (modules.empty() && !emits_mlir()) {
+      return mlir::emitError(session_.location)
+             << "there is nothing to compile: the input has no gpu.module, gpu.launch or function";
+    }
+    for (gpu::GPUModuleOp module : modules) {
+      const int first = plan_.units_size();
+      if (failed(AddUnits(module, /*from_mlir=*/true)) || failed(CheckOpenMp(session_, module))) {
+        continue;
+      }
+      last_code_ = *session_.workspace.Keep(Extract(module));
+      auto code = llvm::cast<gpu::GPUModuleOp>(last_code_.getBody()->front());
+      const bool keeps_locations = session_.options().line_info() ||
+                                   !session_.job.client_hooks().empty() ||
+                                   LocationsReachOutput(code);
+      const task::Locations locations = keeps_locations ? task::Locations() : IndexLocations(code);
+      const std::string bytecode = ToBytecode(last_code_);
+      for (int i = first; i < plan_.units_size(); ++i) {
+        plan_.mutable_units(i)->set_mlir_bytecode(bytecode);
+        *plan_.mutable_locations(i) = locations;
+      }
+    }
+    if (emits_mlir()) plan_.set_host(ToBytecode(root, &resources));
+    return success();
+  }
+
+  Session& session_;
+  const task::Split& split_;
+  task::Plan& plan_;
+  std::vector<mlir::Attribute> requested_;
+  // The chip of each target seen so far; none for those that are not valid.
+  llvm::DenseMap<mlir::Attribute, std::optional<std::string>> chips_;
+  std::set<llvm::StringRef> vendors_;
+  mlir::ModuleOp last_code_;
+};
+
+}  // namespace
+
+task::TaskResult RunSplit(const Environment& environment, const task::Split& split) {
+  Session session(environment);
+  Planner planner(session, split);
+  task::TaskResult result = session.Run([&] { return planner.Run(); });
+  if (result.outcome() != v1::OUTCOME_SUCCESS) {
+    result.clear_plan();
+  } else if (result.plan().units_size() == 1 &&
+             environment.host.ClaimOnlyUnit(result.plan().units(0))) {
+    *result.mutable_only_unit() = RunUnit(environment, result.plan().units(0), planner.last_code());
+    result.set_tainted(result.only_unit().tainted());
+  }
+  return result;
+}
+
+}  // namespace kiln

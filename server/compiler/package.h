@@ -1,0 +1,28 @@
+// The output of EMIT_MLIR.
+#ifndef KILN_SERVER_COMPILER_PACKAGE_H_
+#define KILN_SERVER_COMPILER_PACKAGE_H_
+
+#include <string>
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "server/compiler/support/session.h"
+
+namespace kiln {
+
+// The form of each unit's object: `Options.emit`, or for EMIT_MLIR the embedded form.
+v1::Emit ObjectFormat(const v1::Options& options);
+
+// The same and the section, for MLIR's own serializers.
+mlir::gpu::TargetOptions UpstreamOptions(const v1::Options& options);
+
+// A unit's part of the output, for `Package.objects`: `object` as a gpu.object, with
+// whatever upstream would record of the lowered `module`.
+std::string WrapObject(Session& session, mlir::gpu::GPUModuleOp module, mlir::Attribute target,
+                       llvm::StringRef object);
+
+// Runs a Package task: puts a gpu.binary in the place of each gpu.module.
+LogicalResult RunPackage(Session& session, const task::Package& package);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_PACKAGE_H_

@@ -1,0 +1,193 @@
+#include "server/compiler/passes/checks.h"
+
+#include "common/text.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Verifier.h"
+#include "server/compiler/support/names.h"
+
+namespace kiln {
+namespace {
+
+// The same on both vendors' chips.
+constexpr unsigned kSharedSpace = 3;
+constexpr unsigned kConstantSpace = 4;
+
+void CheckGlobal(const llvm::GlobalVariable& global, Locator& locator) {
+  if (global.getAddressSpace() == kSharedSpace && global.hasInitializer() &&
+      !llvm::isa<llvm::UndefValue>(global.getInitializer()) &&
+      !global.getValueType()->isEmptyTy()) {
+    mlir::emitError(locator.OfSymbol(global.getName()))
+        << "'" << global.getName() << "' is in shared memory, which cannot have an initial value";
+  }
+}
+
+void CheckKernel(const llvm::Function& kernel, const Backend& backend, Locator& locator) {
+  const auto error = [&] {
+    return mlir::emitError(locator.OfSymbol(kernel.getName()))
+           << "kernel '" << kernel.getName() << "' ";
+  };
+  if (kernel.getCallingConv() != backend.traits->kernel_convention) {
+    error() << "is marked for the other vendor's chips, and the target is " << backend.label;
+  } else if (!kernel.getReturnType()->isVoidTy()) {
+    error() << "returns a value; a kernel must return void and write its results to memory";
+  }
+}
+
+// The pointer through which `instruction` writes, or null.
+const llvm::Value* WrittenPointer(const llvm::Instruction& instruction) {
+  if (const auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction)) {
+    return store->getPointerOperand();
+  }
+  const bool writes_first =
+      llvm::isa<llvm::AtomicRMWInst, llvm::AtomicCmpXchgInst, llvm::MemIntrinsic>(instruction);
+  return writes_first ? instruction.getOperand(0) : nullptr;
+}
+
+void CheckMemory(const llvm::Instruction& instruction, const Backend& backend, Locator& locator) {
+  const auto error = [&] {
+    return mlir::emitError(locator.Of(instruction))
+           << "this " << instruction.getOpcodeName() << " ";
+  };
+  const VendorTraits& traits = *backend.traits;
+  if (const auto* alloca = llvm::dyn_cast<llvm::AllocaInst>(&instruction)) {
+    if (traits.stack_address_space != 0 &&
+        alloca->getAddressSpace() != traits.stack_address_space) {
+      error() << "is in address space " << alloca->getAddressSpace() << "; the stack of "
+              << backend.label << " is in address space " << traits.stack_address_space;
+    }
+    return;
+  }
+  const llvm::Value* written = WrittenPointer(instruction);
+  const llvm::Value* pointer =
+      written != nullptr ? written : llvm::getLoadStorePointerOperand(&instruction);
+  if (pointer == nullptr || !pointer->getType()->isPointerTy()) return;
+  const unsigned space = pointer->getType()->getPointerAddressSpace();
+  if (!llvm::is_contained(traits.address_spaces, space)) {
+    error() << "uses address space " << space << ", which " << traits.name << " chips do not have";
+  } else if (written != nullptr && space == kConstantSpace) {
+    error() << "writes to constant memory (address space 4), which is read-only";
+  }
+}
+
+void CheckCall(const llvm::CallBase& call, const Backend& backend, Locator& locator) {
+  if (const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call.getCalledOperand())) {
+    if (llvm::Error error =
+            llvm::InlineAsm::verify(call.getFunctionType(), assembly->getConstraintString())) {
+      mlir::emitError(locator.Of(call))
+          << "the constraints \"" << assembly->getConstraintString()
+          << "\" do not fit this inline assembly: " << llvm::toString(std::move(error));
+    }
+    return;
+  }
+  const llvm::StringRef name = call.getCalledOperand()->getName();
+  if (!llvm::isa<llvm::Function>(call.getCalledOperand()) || !name.starts_with("llvm.")) return;
+  const llvm::Intrinsic::ID id =
+      llvm::cast<llvm::Function>(call.getCalledOperand())->getIntrinsicID();
+  if (id == llvm::Intrinsic::not_intrinsic) {
+    mlir::emitError(locator.Of(call))
+        << "LLVM " LLVM_VERSION_STRING " has no intrinsic '" << name << "'";
+  } else if (llvm::Intrinsic::isTargetIntrinsic(id) &&
+             !name.starts_with(backend.traits->intrinsic_prefix) &&
+             !name.starts_with("llvm.r600.")) {
+    mlir::emitError(locator.Of(call))
+        << "'" << name << "' is for another kind of chip, and the target is " << backend.label;
+  }
+}
+
+}  // namespace
+
+bool IsKernel(const llvm::Function& function) {
+  return function.getCallingConv() == llvm::CallingConv::PTX_Kernel ||
+         function.getCallingConv() == llvm::CallingConv::AMDGPU_KERNEL;
+}
+
+std::vector<std::string> KernelNames(const llvm::Module& module) {
+  std::vector<std::string> names;
+  for (const llvm::Function& function : module) {
+    if (IsKernel(function) && !function.isDeclaration()) {
+      names.push_back(ToValidUtf8(function.getName()));
+    }
+  }
+  return names;
+}
+
+LogicalResult Verify(const llvm::Module& module, mlir::Location location) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (!llvm::verifyModule(module, &stream)) return success();
+  return mlir::emitError(location) << "LLVM's verifier rejects the module: " << text;
+}
+
+LogicalResult CheckModule(Session& session, const llvm::Module& module, const Backend& backend,
+                          Locator& locator) {
+  const llvm::NamedMDNode* dependent = module.getNamedMetadata("llvm.dependent-libraries");
+  if (dependent != nullptr && dependent->getNumOperands() > 0) {
+    mlir::emitError(session.location)
+        << "llvm.dependent_libraries would have the server open files; attach them with --link";
+  }
+  for (const llvm::GlobalVariable& global : module.globals()) CheckGlobal(global, locator);
+  for (const llvm::Function& function : module) {
+    if (IsKernel(function)) CheckKernel(function, backend, locator);
+    for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+      CheckMemory(instruction, backend, locator);
+      if (const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction)) {
+        CheckCall(*call, backend, locator);
+      }
+    }
+  }
+  if (session.has_errors() || failed(CheckCalls(session, module, locator))) return failure();
+  if (!llvm::verifyModule(module)) return success();
+  const auto broken = llvm::find_if(module, [](const llvm::Function& function) {
+    return !function.isDeclaration() && llvm::verifyFunction(function);
+  });
+  return Verify(module,
+                broken == module.end() ? session.location : locator.OfSymbol(broken->getName()));
+}
+
+LogicalResult CheckCalls(Session& session, const llvm::Module& module, Locator& locator) {
+  for (const llvm::Function& callee : module) {
+    for (const llvm::User* user : callee.users()) {
+      const auto* call = llvm::dyn_cast<llvm::CallBase>(user);
+      if (call == nullptr || call->getCalledOperand() != &callee) continue;
+      const auto error = [&] {
+        return mlir::emitError(locator.Of(*call)) << "'" << callee.getName() << "' ";
+      };
+      if (IsKernel(callee)) {
+        error() << "is a kernel, and can only be launched; call a device function instead";
+      } else if (call->getFunctionType() != callee.getFunctionType() && !callee.isDeclaration()) {
+        error() << "is called as '" << Printed(*call->getFunctionType()) << "' but defined as '"
+                << Printed(*callee.getFunctionType()) << "'";
+      } else if (call->getCallingConv() != callee.getCallingConv() && !callee.isDeclaration()) {
+        error() << "is called with another calling convention than it is defined with";
+      }
+    }
+  }
+  return failure(session.has_errors());
+}
+
+void ReportUndefined(const llvm::Module& module, const Backend& backend, v1::Severity severity,
+                     Locator& locator) {
+  for (const llvm::GlobalValue& symbol : module.global_values()) {
+    const llvm::StringRef name = symbol.getName();
+    if (!symbol.isDeclarationForLinker() || !symbol.isConstantUsed() || name.starts_with("llvm.") ||
+        symbol.hasExternalWeakLinkage() || backend.IsProvidedAtLoad(symbol)) {
+      continue;
+    }
+    mlir::InFlightDiagnostic diagnostic = Emit(severity, locator.OfUse(symbol));
+    diagnostic << "undefined " << (llvm::isa<llvm::Function>(symbol) ? "function" : "global")
+               << " '" << name << "'; ";
+    if (name.starts_with("__kmpc_") || name.starts_with("omp_")) {
+      diagnostic << "an object needs the OpenMP device runtime: attach its bitcode with --link";
+    } else if (name.starts_with("__nv_") || name.starts_with("__oc")) {
+      diagnostic << "the " << backend.traits->name << " device libraries have none of that name";
+    } else if (name == "printf") {
+      diagnostic << "a GPU has no C library: use gpu.printf";
+    } else {
+      diagnostic << "define it, or attach a library that does with --link";
+    }
+  }
+}
+
+}  // namespace kiln

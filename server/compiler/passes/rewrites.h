@@ -1,0 +1,30 @@
+// The parts of lowering for which MLIR has patterns, or nothing, but no pass.
+#ifndef KILN_SERVER_COMPILER_PASSES_REWRITES_H_
+#define KILN_SERVER_COMPILER_PASSES_REWRITES_H_
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "server/compiler/backend/backend.h"
+
+namespace kiln {
+
+// Gives each func.func that is marked gpu.kernel the vendor's mark too.
+void MarkKernels(mlir::gpu::GPUModuleOp module, const Backend& backend);
+
+// Expands reductions across threads, and what else the vendor's conversion lacks.
+void ExpandGpuOperations(mlir::gpu::GPUModuleOp module, const Backend& backend);
+
+// Breaks contractions, transposes, masks and the like into one-dimensional operations.
+void UnrollVectors(mlir::gpu::GPUModuleOp module);
+
+// Sets the flags of `Options.fast_math`, by which math picks its library function.
+void AllowFastMath(mlir::gpu::GPUModuleOp module);
+
+// Puts each stack slot into `address_space`, behind a cast to the one it had.
+void MoveAllocasToStack(mlir::gpu::GPUModuleOp module, unsigned address_space);
+
+bool UsesFloat8(mlir::gpu::GPUModuleOp module);
+bool UsesMemRefViews(mlir::gpu::GPUModuleOp module);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_PASSES_REWRITES_H_

@@ -1,0 +1,168 @@
+#include "server/compiler/pipeline.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
+#include "server/compiler/front/locations.h"
+#include "server/compiler/front/openmp.h"
+#include "server/compiler/front/reader.h"
+#include "server/compiler/passes/checks.h"
+#include "server/compiler/passes/codegen.h"
+#include "server/compiler/passes/link.h"
+#include "server/compiler/passes/llvm_passes.h"
+#include "server/compiler/passes/lower.h"
+#include "server/compiler/passes/translate.h"
+
+namespace kiln {
+namespace {
+
+class Pipeline {
+ public:
+  Pipeline(Session& session, const PipelineInput& input, Backend& backend, const Hooks& hooks,
+           Locator& locator)
+      : session_(session), input_(input), backend_(backend), hooks_(hooks), locator_(locator) {}
+
+  LogicalResult Run() {
+    using Stage = LogicalResult (Pipeline::*)();
+    static constexpr Stage kStages[] = {&Pipeline::ToMlir,   &Pipeline::ToInitial,
+                                        &Pipeline::ToLinked, &Pipeline::ToOptimized,
+                                        &Pipeline::ToIsa,    &Pipeline::ToObject};
+    for (const Stage stage : llvm::ArrayRef(kStages).take_front(input_.last_stage)) {
+      if (failed((this->*stage)()) || session_.has_errors()) return failure();
+    }
+    return success();
+  }
+
+ private:
+  template <typename Output>
+  LogicalResult Call(Step step, const Hook<Output>& hook, Output& output) {
+    if (!hook) return failure(session_.has_errors());
+    if (failed(session_.Enter(step))) return failure();
+    return hook(output, [&] { return mlir::emitError(session_.location); });
+  }
+
+  LogicalResult ToMlir() {
+    mlir::gpu::GPUModuleOp module = input_.mlir_module;
+    if (!module) return success();
+    if (failed(session_.Enter(Step::kLower)) || failed(Lower(session_, module, backend_))) {
+      return failure();
+    }
+    return Call(Step::kMlirHooks, hooks_.mlir, *module.getOperation());
+  }
+
+  LogicalResult ToInitial() {
+    if (failed(session_.Enter(input_.mlir_module ? Step::kTranslate : Step::kRead)))
+      return failure();
+    machine_ = &session_.workspace.NewMachine(backend_.machine);
+    llvm::LLVMContext& context = *session_.workspace.Keep(std::make_unique<llvm::LLVMContext>());
+    locator_.Listen(context);
+    // NVIDIA's assembler takes no DWARF sections in optimized code.
+    const bool directives_only = backend_.traits->syntax == Syntax::kPtx;
+    if (input_.mlir_module) {
+      using Kind = mlir::LLVM::DIEmissionKind;
+      if (input_.line_tables) {
+        AddLineTables(input_.mlir_module,
+                      directives_only ? Kind::DebugDirectivesOnly : Kind::LineTablesOnly);
+      }
+      SeparateOpenMpScopes(input_.mlir_module);
+      module_ =
+          session_.workspace.Keep(Translate(session_, input_.mlir_module, backend_, context)).get();
+    } else {
+      const std::string layout = machine_->createDataLayout().getStringRepresentation();
+      module_ = session_.workspace.Keep(ReadLlvm(session_, *input_.llvm_ir, context, layout)).get();
+      if (module_ != nullptr && input_.line_tables) {
+        AddLinesFromText(*module_, *input_.llvm_ir, directives_only);
+      }
+    }
+    if (module_ == nullptr || failed(Retarget(session_, *module_, backend_, *machine_, locator_))) {
+      return failure();
+    }
+    kernels_ = KernelNames(*module_);
+    return Call(Step::kInitialHooks, hooks_.initial, *module_);
+  }
+
+  LogicalResult ToLinked() {
+    if (failed(session_.Enter(Step::kLink))) return failure();
+    if (!session_.job.libraries().empty() || !backend_.libraries.empty()) {
+      if (failed(LinkUserLibraries(session_, *module_, backend_, input_.mixed_vendors, locator_)) ||
+          failed(Call(Step::kInitialHooks, hooks_.user_linked, *module_)) ||
+          failed(session_.Enter(Step::kLink))) {
+        return failure();
+      }
+    }
+    if (failed(backend_.LinkVendorLibraries(*module_)) ||
+        failed(CheckCalls(session_, *module_, locator_))) {
+      return failure();
+    }
+    if (session_.options().flush_to_zero()) {
+      for (llvm::Function& function : module_->getFunctionDefs()) {
+        function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+      }
+    }
+    return Call(Step::kLinkedHooks, hooks_.linked, *module_);
+  }
+
+  LogicalResult ToOptimized() {
+    if (failed(session_.Enter(Step::kOptimize))) return failure();
+    Optimize(*module_, *machine_);
+    if (failed(Call(Step::kOptimizedHooks, hooks_.optimized, *module_))) return failure();
+    return CheckKernelsAreIn(KernelNames(*module_), "the optimized module");
+  }
+
+  LogicalResult ToIsa() {
+    if (failed(session_.Enter(Step::kCodegen))) return failure();
+    // Assembly can still be linked with something else; an object cannot.
+    ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
+                    locator_);
+    if (session_.has_errors()) return failure();
+    backend_.PrepareCodegen(*module_);
+    assembly_ = &session_.workspace.Keep(GenerateCode(session_, *module_, backend_, *machine_));
+    return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
+  }
+
+  LogicalResult ToObject() {
+    if (failed(session_.Enter(Step::kAssemble))) return failure();
+    FailureOr<Object> assembled = backend_.Assemble(*assembly_, locator_);
+    if (failed(assembled)) return failure();
+    Object& object = session_.workspace.Keep(std::move(*assembled));
+    std::vector<std::string> held;
+    held.reserve(object.kernels.size());
+    for (const v1::KernelReport& kernel : object.kernels) held.push_back(kernel.name());
+    if (failed(CheckKernelsAreIn(held, "the object"))) return failure();
+    if (held.empty() && !module_->getFunctionDefs().empty() &&
+        session_.result().diagnostics().empty()) {
+      mlir::emitWarning(session_.location)
+          << "the object has no entry point: no function is marked as a kernel (gpu.kernel)";
+    }
+    return Call(Step::kObjectHooks, hooks_.object, object);
+  }
+
+  LogicalResult CheckKernelsAreIn(const std::vector<std::string>& held, const char* what) {
+    llvm::StringSet<> present;
+    present.insert_range(held);
+    for (const std::string& kernel : kernels_) {
+      if (present.contains(kernel)) continue;
+      mlir::emitError(locator_.OfSymbol(kernel))
+          << "kernel '" << kernel << "' is missing from " << what
+          << "; a kernel needs external linkage, and a name that the assembler takes";
+    }
+    return failure(session_.has_errors());
+  }
+
+  Session& session_;
+  const PipelineInput& input_;
+  Backend& backend_;
+  const Hooks& hooks_;
+  Locator& locator_;
+  llvm::TargetMachine* machine_ = nullptr;
+  llvm::Module* module_ = nullptr;
+  std::vector<std::string> kernels_;
+  std::string* assembly_ = nullptr;
+};
+
+}  // namespace
+
+LogicalResult RunPipeline(Session& session, const PipelineInput& input, Backend& backend,
+                          const Hooks& hooks, Locator& locator) {
+  return Pipeline(session, input, backend, hooks, locator).Run();
+}
+
+}  // namespace kiln

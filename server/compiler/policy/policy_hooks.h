@@ -1,0 +1,67 @@
+// A unit's rules, dumps, client hooks and output, as `Hooks`.
+//
+// At each stage: pass pipelines run, the client's and then the operator's; every check
+// sees the result; the client's hook is called, and if it replaces the output, all of
+// that happens once more; last, dumps and the unit's output are taken.
+#ifndef KILN_SERVER_COMPILER_POLICY_POLICY_HOOKS_H_
+#define KILN_SERVER_COMPILER_POLICY_POLICY_HOOKS_H_
+
+#include <string>
+#include <vector>
+
+#include "server/compiler/hooks.h"
+#include "server/compiler/policy/schedule.h"
+
+namespace kiln {
+
+class PolicyHooks {
+ public:
+  // Without `calls_client`, the client's hooks are taken to answer "continue".
+  PolicyHooks(Session& session, const Schedule& schedule, Backend& backend, Locator& locator,
+              bool calls_client);
+
+  // They refer to this object.
+  Hooks MakeHooks();
+
+  // Dumps are withheld until every rule that binds the unit has passed.
+  std::vector<v1::Output> TakeDumps();
+
+  // The unit's output, once the pipeline has succeeded.
+  FailureOr<v1::Output> TakeOutput();
+
+  // Whether the client changed the unit, so that it cannot be compiled again alike.
+  bool replaced() const { return replaced_; }
+
+ private:
+  template <typename Output>
+  LogicalResult RunStage(v1::Stage stage, Output& output, EmitError emit_error);
+
+  // `stage` says whose rules; only the operator's if `enforced_only`.
+  void Check(v1::Stage stage, mlir::Operation& module, bool enforced_only);
+  void Check(v1::Stage stage, llvm::Module& module, bool enforced_only);
+  void Check(v1::Stage stage, std::string& assembly, bool enforced_only);
+  void Check(v1::Stage stage, Object& object, bool enforced_only);
+
+  LogicalResult RunPassRules(v1::Stage stage, llvm::Module& module, bool after_replacement);
+  void RecheckEarlierStages(v1::Stage stage, llvm::Module& module);
+  LogicalResult CheckReplaceable(v1::Stage stage, EmitError emit_error) const;
+  std::vector<Rule> RulesAt(v1::Stage stage, bool enforced_only = false) const;
+  v1::Output NewOutput(v1::Stage stage, std::string data) const;
+
+  Session& session_;
+  const Schedule& schedule_;
+  Backend& backend_;
+  Locator& locator_;
+  const bool calls_client_;
+  bool replaced_ = false;
+  // The last stage at which no rule of the operator's failed.
+  v1::Stage cleared_ = v1::STAGE_UNSPECIFIED;
+  std::vector<v1::Output> dumps_;
+  v1::Output output_;
+  const std::string* assembly_ = nullptr;
+  const Object* object_ = nullptr;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_POLICY_POLICY_HOOKS_H_

@@ -1,0 +1,49 @@
+// The checks that a policy can ask for. Each reports all its violations.
+#ifndef KILN_SERVER_COMPILER_POLICY_RULES_H_
+#define KILN_SERVER_COMPILER_POLICY_RULES_H_
+
+#include <re2/re2.h>
+
+#include <memory>
+#include <string_view>
+
+#include "llvm/IR/Module.h"
+#include "server/compiler/backend/backend.h"
+#include "server/compiler/policy/schedule.h"
+
+namespace kiln {
+
+// Reports a violation of the rule called `name`, by `subject`.
+// `finding` gives the value found and the limit.
+void EmitViolation(const Rule& rule, llvm::StringRef name, mlir::Location location,
+                   const std::string& subject, const llvm::Twine& finding);
+
+// "kernel 'k'", or "function 'f' (reached from kernel 'k')". `kernel` can be empty.
+std::string Subject(llvm::StringRef function, llvm::StringRef kernel);
+
+class KernelFilter {
+ public:
+  explicit KernelFilter(const Rule& rule);
+
+  bool CoversAll() const { return pattern_ == nullptr; }
+  bool Covers(llvm::StringRef kernel) const;
+
+ private:
+  std::unique_ptr<RE2> pattern_;
+};
+
+void CheckIrRules(const Rule& rule, const llvm::Module& module, Locator& locator);
+
+inline bool HasTextRules(const Rule& rule) {
+  return !rule.hook->deny_text().empty() || !rule.hook->require_text().empty();
+}
+
+// `locate` gives the source of an offset into `text`.
+void CheckTextRules(const Rule& rule, std::string_view text, Syntax syntax,
+                    llvm::function_ref<mlir::Location(size_t)> locate, Locator& locator);
+
+void CheckBudgets(const Rule& rule, const Object& object, Locator& locator);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_POLICY_RULES_H_

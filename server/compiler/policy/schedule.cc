@@ -1,0 +1,105 @@
+#include "server/compiler/policy/schedule.h"
+
+#include <re2/re2.h>
+
+#include "common/policy.h"
+#include "server/compiler/front/pass_lists.h"
+#include "server/compiler/package.h"
+
+namespace kiln {
+namespace {
+
+v1::Stage StageOf(v1::Emit format) {
+  if (format == v1::EMIT_LLVM || format == v1::EMIT_BITCODE) return v1::OPTIMIZED;
+  return format == v1::EMIT_ISA ? v1::ISA : v1::OBJECT;
+}
+
+void CheckPolicy(Session& session, const v1::Policy& policy, bool enforced) {
+  const auto error = [&] {
+    return mlir::emitError(session.location) << (enforced ? "the operator's policy: " : "policy: ");
+  };
+  if (const absl::Status valid = ValidatePolicy(policy); !valid.ok()) {
+    error() << std::string(valid.message());
+    return;
+  }
+  for (const auto& [index, hook] : llvm::enumerate(policy.hooks())) {
+    const auto hook_error = [&] { return error() << "hook " << index + 1 << ": "; };
+    if (enforced && (hook.capture() || hook.stop())) {
+      hook_error() << "capture and stop are for clients";
+    }
+    if (hook.stop() && session.options().emit() == v1::EMIT_MLIR) {
+      hook_error() << "stop leaves no object for --emit mlir to embed";
+    }
+    if (!hook.has_run_passes()) continue;
+    if (llvm::Error problem = RunLlvmPipeline(hook.run_passes(), nullptr, nullptr)) {
+      hook_error() << "run_passes: " << llvm::toString(std::move(problem));
+    }
+  }
+}
+
+}  // namespace
+
+Schedule MakeSchedule(const Session& session) {
+  Schedule schedule = {.output_stage = StageOf(ObjectFormat(session.options()))};
+  const v1::Stage requested = schedule.output_stage;
+  for (const bool enforced : {false, true}) {
+    for (const v1::Hook& hook :
+         (enforced ? session.job.operator_policy() : session.job.policy()).hooks()) {
+      if (!hook.target().empty() && !RE2::PartialMatch(session.target_name, hook.target()))
+        continue;
+      schedule.rules.push_back({&hook, enforced});
+      if (hook.stop() && hook.stage() <= requested) {
+        schedule.stopped = true;
+        schedule.output_stage = std::min(schedule.output_stage, hook.stage());
+      }
+    }
+  }
+  schedule.last_stage = schedule.output_stage;
+  for (const Rule& rule : schedule.rules) {
+    if (rule.Binds()) schedule.last_stage = std::max(schedule.last_stage, rule.hook->stage());
+  }
+  return schedule;
+}
+
+LogicalResult CheckPolicies(Session& session) {
+  CheckPolicy(session, session.job.operator_policy(), /*enforced=*/true);
+  CheckPolicy(session, session.job.policy(), /*enforced=*/false);
+  for (const int stage : session.job.client_hooks()) {
+    if (stage < v1::MLIR || stage > v1::OBJECT) {
+      mlir::emitError(session.location) << "a client hook names no valid stage";
+    }
+  }
+  return failure(session.has_errors());
+}
+
+LogicalResult CheckSchedule(Session& session, bool from_mlir, bool foreign_target) {
+  const Schedule schedule = MakeSchedule(session);
+  bool ok = true;
+  const auto check = [&](v1::Stage stage, const char* what, bool enforced) {
+    std::string reason;
+    if (foreign_target) {
+      reason =
+          "MLIR's own serializer compiles " + session.target_name + " targets, and has no hooks";
+    } else if (stage == v1::MLIR && !from_mlir) {
+      reason = "the input is LLVM IR";
+    } else if (stage > schedule.output_stage && !enforced) {
+      reason = "the requested output is complete at " + v1::Stage_Name(schedule.output_stage);
+    } else {
+      return;
+    }
+    ok = false;
+    mlir::emitError(session.location)
+        << what << " at stage " << v1::Stage_Name(stage) << " can never run: " << reason;
+  };
+  for (const Rule& rule : schedule.rules) {
+    if (rule.enforced && !rule.Binds()) continue;
+    check(rule.hook->stage(), rule.enforced ? "the operator's rule" : "a rule or dump",
+          rule.enforced);
+  }
+  for (const int stage : session.job.client_hooks()) {
+    check(static_cast<v1::Stage>(stage), "a client hook", /*enforced=*/false);
+  }
+  return success(ok);
+}
+
+}  // namespace kiln

@@ -1,0 +1,15 @@
+#ifndef KILN_SERVER_COMPILER_UNIT_H_
+#define KILN_SERVER_COMPILER_UNIT_H_
+
+#include "mlir/IR/BuiltinOps.h"
+#include "server/compiler/support/session.h"
+
+namespace kiln {
+
+// Runs a Unit task. `code`, if not null, is the unit's bytecode as already read.
+task::TaskResult RunUnit(const Environment& environment, const task::Unit& unit,
+                         mlir::ModuleOp code = nullptr);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_UNIT_H_
