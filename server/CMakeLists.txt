@@ -1,1 +1,63 @@
 add_subdirectory(compiler)
+
+find_package(spdlog REQUIRED)
+find_package(prometheus-cpp REQUIRED)
+pkg_check_modules(KILN_SERVER_LIBS REQUIRED IMPORTED_TARGET hiredis libcurl libseccomp libxxhash
+  sqlite3)
+find_library(KILN_CIVETWEB civetweb REQUIRED)
+find_library(KILN_MIMALLOC mimalloc REQUIRED)
+find_library(KILN_GRPC_REFLECTION libgrpc++_reflection.a REQUIRED)
+
+# The parts that hold no concurrency of their own. The tests' sanitized daemons reuse them.
+add_library(kiln_server_base STATIC base/log.cc flags.cc pool/cpus.cc)
+kiln_generate_protos(kiln_server_base ROOT ${PROJECT_SOURCE_DIR} OUTPUT_DIR ${PROJECT_BINARY_DIR}
+  PROTOS server/cache/entry.proto)
+target_compile_options(kiln_server_base PUBLIC -Wthread-safety)
+target_link_libraries(kiln_server_base PUBLIC kiln_task kiln_grpc spdlog::spdlog
+  prometheus-cpp::core PkgConfig::KILN_SERVER_LIBS ${KILN_CIVETWEB})
+
+# The pool, the cache and the service. A program that links them supplies a compiler.
+add_library(kiln_server STATIC
+  cache/cache.cc
+  cache/disk_store.cc
+  cache/http_store.cc
+  cache/key.cc
+  cache/memory_store.cc
+  cache/shared_store.cc
+  cache/tier.cc
+  cache/valkey_store.cc
+  pool/channel.cc
+  pool/executor.cc
+  pool/pool.cc
+  pool/process_executor.cc
+  pool/sandbox.cc
+  pool/thread_executor.cc
+  pool/worker_main.cc
+  pool/worker_process.cc
+  service/access.cc
+  service/admission.cc
+  service/compilation.cc
+  service/compile_calls.cc
+  service/dispatcher.cc
+  service/engine.cc
+  service/http_port.cc
+  service/metrics.cc
+  service/response_builder.cc
+  service/server.cc
+  service/toolchain.cc
+  service/unix_listener.cc)
+target_link_libraries(kiln_server PUBLIC kiln_server_base)
+target_precompile_headers(kiln_server PRIVATE <algorithm> <condition_variable> <filesystem>
+  <functional> <thread> <absl/status/statusor.h> <absl/strings/str_cat.h>
+  <server/cache/entry.pb.h>)
+
+if(TARGET kiln_compiler)
+add_executable(kilnd main.cc)
+# mimalloc replaces malloc and operator new by being loaded before the C and C++ libraries.
+target_link_libraries(kilnd PRIVATE ${KILN_MIMALLOC} kiln_server kiln_compiler
+  ${KILN_GRPC_REFLECTION} kiln_static_grpc)
+# Relocating LLVM would slow the start of every worker, and dirty pages that they can share.
+target_link_options(kilnd PRIVATE -no-pie LINKER:--gc-sections)
+set_target_properties(kilnd PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH "$ORIGIN/../lib/kiln")
+endif()

@@ -1,0 +1,17 @@
+# kilnd_asan and kilnd_tsan: the daemon around a fake compiler, with the pool, the cache and
+# the service instrumented. They load gRPC as shared libraries, so that a sanitizer can tell
+# its uninstrumented code from ours.
+get_target_property(sources kiln_server SOURCES)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/server/)
+function(kiln_add_sanitized_daemon name sanitizers)
+  add_executable(${name} ${sources} ${PROJECT_SOURCE_DIR}/server/main.cc fake_compiler.cc ${ARGN})
+  target_compile_options(${name} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -O0
+    -gline-tables-only)
+  target_link_options(${name} PRIVATE -fsanitize=${sanitizers} -fuse-ld=lld)
+  target_link_libraries(${name} PRIVATE kiln_server_base grpc++_reflection ${GRPC_LIBRARIES})
+  # One translation unit parses the heavy headers once.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+    EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+kiln_add_sanitized_daemon(kilnd_asan address,undefined)
+kiln_add_sanitized_daemon(kilnd_tsan thread)

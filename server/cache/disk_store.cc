@@ -1,0 +1,197 @@
+// The disk store. It uses a rollback journal and not SQLite's write-ahead log, whose
+// mapped index fails on network file systems and faults if its file is cut short.
+#include <sqlite3.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <system_error>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "server/cache/store.h"
+
+namespace kiln {
+namespace {
+
+// The number is the version of the schema. Another version uses another file.
+constexpr char kFileName[] = "cache-1.sqlite";
+
+// `id` rises with each write, and is renewed by use: the lowest is evicted first. Without
+// syncing, a killed process still rolls back; a power cut can corrupt, which is detected.
+constexpr char kSetUp[] =
+    "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;"
+    "PRAGMA temp_store = MEMORY;"
+    "CREATE TABLE IF NOT EXISTS entries"
+    " (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, value BLOB NOT NULL)";
+
+// How long to wait for another process's transaction.
+constexpr int kBusyMilliseconds = 500;
+constexpr size_t kMaxRenewals = 1 << 16;
+
+// One open connection. The first error sticks, and makes every later step do nothing.
+class Database {
+ public:
+  explicit Database(const std::filesystem::path& file) {
+    constexpr int kFlags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    Check(sqlite3_open_v2(file.c_str(), &db_, kFlags, nullptr));
+    if (ok()) sqlite3_busy_timeout(db_, kBusyMilliseconds);
+  }
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  // Rolls back an open transaction.
+  ~Database() {
+    for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
+    sqlite3_close(db_);
+  }
+
+  bool ok() const { return error_ == SQLITE_OK; }
+  int error() const { return error_; }
+
+  void Script(const char* sql) {
+    if (ok()) Check(sqlite3_exec(db_, sql, nullptr, nullptr, nullptr));
+  }
+
+  // Runs one statement, and gives the first column of its first row, if it has one.
+  std::optional<std::string> Run(const char* sql,
+                                 std::initializer_list<std::string_view> blobs = {}) {
+    sqlite3_stmt*& statement = statements_[sql];
+    if (ok() && statement == nullptr) Check(sqlite3_prepare_v2(db_, sql, -1, &statement, nullptr));
+    int index = 0;
+    for (const std::string_view blob : blobs) {
+      if (ok()) Check(sqlite3_bind_blob64(statement, ++index, blob.data(), blob.size(), nullptr));
+    }
+    if (!ok()) return std::nullopt;
+    std::optional<std::string> value;
+    if (sqlite3_step(statement) == SQLITE_ROW) {
+      const auto* data = static_cast<const char*>(sqlite3_column_blob(statement, 0));
+      value.emplace(data, data + sqlite3_column_bytes(statement, 0));
+    }
+    Check(sqlite3_reset(statement));
+    return value;
+  }
+
+  uint64_t Number(const char* sql) {
+    return std::strtoull(Run(sql).value_or("").c_str(), nullptr, 10);
+  }
+
+  // Empties the file in place and under its lock, however damaged it is.
+  void Reset() {
+    if (!ok()) return;
+    sqlite3_db_config(db_, SQLITE_DBCONFIG_RESET_DATABASE, 1, nullptr);
+    Script("VACUUM");
+  }
+
+ private:
+  void Check(int code) { error_ = code; }
+
+  sqlite3* db_ = nullptr;
+  int error_ = SQLITE_OK;
+  std::unordered_map<const char*, sqlite3_stmt*> statements_;
+};
+
+uint64_t UsedBytes(Database& db) {
+  return (db.Number("PRAGMA page_count") - db.Number("PRAGMA freelist_count")) *
+         db.Number("PRAGMA page_size");
+}
+
+class DiskStore final : public Store {
+ public:
+  DiskStore(const std::filesystem::path& directory, uint64_t max_bytes)
+      : file_(directory / kFileName), max_bytes_(max_bytes) {}
+
+  ~DiskStore() override {
+    if (!used_.empty()) Put({}).IgnoreError();
+  }
+
+  absl::StatusOr<std::optional<std::string>> Get(const Key& key) override {
+    Lock lock(mutex_);
+    std::optional<std::string> value = Open().Run("SELECT value FROM entries WHERE key = ?", {key});
+    if (absl::Status status = Settle(); !status.ok()) return status;
+    if (value && used_.size() < kMaxRenewals) used_.insert(key);
+    return value;
+  }
+
+  absl::Status Put(std::span<const Record> records) override {
+    Lock lock(mutex_);
+    Database& db = Open();
+    db.Run("BEGIN IMMEDIATE");
+    // A renewal rewrites the row, so entries in the newer half go without.
+    for (const Key& key : std::exchange(used_, {})) {
+      db.Run(
+          "UPDATE entries SET id = (SELECT max(id) FROM entries) + 1 WHERE key = ? AND"
+          " 2 * id <= (SELECT min(id) FROM entries) + (SELECT max(id) FROM entries)",
+          {key});
+    }
+    for (const Record& record : records) {
+      if (record.value.size() > max_bytes_ / 2) continue;
+      while (UsedBytes(db) + record.value.size() > max_bytes_ &&
+             db.Run("DELETE FROM entries WHERE id = (SELECT min(id) FROM entries) RETURNING 1")) {
+      }
+      db.Run("REPLACE INTO entries (key, value) VALUES (?, ?)", {record.key, record.value});
+    }
+    db.Run("COMMIT");
+    return Settle();
+  }
+
+  absl::Status Clear() override {
+    Lock lock(mutex_);
+    db_.emplace(file_);
+    db_->Reset();
+    db_->Script(kSetUp);
+    return Settle();
+  }
+
+  void Describe(v1::CacheStatus& status) override {
+    Lock lock(mutex_);
+    Database& db = Open();
+    status.set_entries(db.Number("SELECT count(*) FROM entries"));
+    status.set_bytes(status.entries() == 0 ? 0 : UsedBytes(db));
+    status.set_max_bytes(max_bytes_);
+    Settle().IgnoreError();
+  }
+
+ private:
+  Database& Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (db_) return *db_;
+    // Objects are as private as their source. A failure shows when the file is opened.
+    std::error_code ignored;
+    const std::filesystem::path directory = file_.parent_path();
+    std::filesystem::create_directories(directory.parent_path(), ignored);
+    mkdir(directory.c_str(), S_IRWXU);
+    mknod(file_.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+    db_.emplace(file_);
+    db_->Script(kSetUp);
+    return *db_;
+  }
+
+  // Ends an operation. After an error the next one starts afresh, which also covers a
+  // directory that has been deleted.
+  absl::Status Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const int error = db_->error();
+    if (error == SQLITE_OK) return absl::OkStatus();
+    db_.reset();
+    // SQLITE_ERROR is how a damaged schema or format number shows.
+    if (error == SQLITE_CORRUPT || error == SQLITE_NOTADB || error == SQLITE_ERROR) {
+      Database(file_).Reset();
+    }
+    const bool out_of_reach = error == SQLITE_BUSY || error == SQLITE_CANTOPEN;
+    return {out_of_reach ? absl::StatusCode::kUnavailable : absl::StatusCode::kInternal,
+            file_.string() + ": " + sqlite3_errstr(error)};
+  }
+
+  const std::filesystem::path file_;
+  const uint64_t max_bytes_;
+  Mutex mutex_;
+  std::optional<Database> db_ ABSL_GUARDED_BY(mutex_);
+  // Read since the last write, which is when eviction happens.
+  std::unordered_set<Key> used_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+std::unique_ptr<Store> MakeDiskStore(const std::filesystem::path& directory, uint64_t max_bytes) {
+  return std::make_unique<DiskStore>(directory, max_bytes);
+}
+
+}  // namespace kiln

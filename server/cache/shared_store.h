@@ -1,0 +1,76 @@
+// What the Valkey and the HTTP store have in common: libcurl makes their connections.
+#ifndef KILN_SERVER_CACHE_SHARED_STORE_H_
+#define KILN_SERVER_CACHE_SHARED_STORE_H_
+
+#include <curl/curl.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/base/mutex.h"
+#include "server/cache/store.h"
+
+namespace kiln {
+
+struct CurlDeleter {
+  void operator()(CURL* handle) const { curl_easy_cleanup(handle); }
+};
+using Curl = std::unique_ptr<CURL, CurlDeleter>;
+
+// Where a shared store is.
+struct Endpoint {
+  bool tls = false;
+  // HOST:PORT.
+  std::string authority;
+  // Without a final slash.
+  std::string path;
+  std::string user;
+  std::string password;
+  std::string ca_file;
+  Seconds lookup_timeout;
+
+  // No request waits for a write.
+  Seconds write_timeout() const { return lookup_timeout + Seconds(2); }
+
+  // A handle that checks the server's certificate, and is set to `Url("/")`.
+  Curl NewHandle() const;
+  std::string Url(const std::string& rest) const;
+};
+
+// Below 2 MB/s, a store counts as too slow.
+inline Seconds TransferTime(size_t bytes) { return Seconds(static_cast<double>(bytes) / 2e6); }
+
+void SetTimeout(CURL* handle, Seconds timeout);
+
+// Open connections that no thread is using.
+template <typename Connection>
+class IdleConnections {
+ public:
+  // Null if there is none.
+  Connection Take() {
+    Lock lock(mutex_);
+    if (idle_.empty()) return nullptr;
+    Connection connection = std::move(idle_.back());
+    idle_.pop_back();
+    return connection;
+  }
+
+  void Return(Connection connection) {
+    Lock lock(mutex_);
+    idle_.push_back(std::move(connection));
+  }
+
+ private:
+  Mutex mutex_;
+  std::vector<Connection> idle_ ABSL_GUARDED_BY(mutex_);
+};
+
+std::unique_ptr<Store> MakeValkeyStore(Endpoint endpoint);
+std::unique_ptr<Store> MakeHttpStore(Endpoint endpoint);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_CACHE_SHARED_STORE_H_

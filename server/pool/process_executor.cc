@@ -1,0 +1,245 @@
+// The daemon's side of a worker: starts it, holds it to its limits, and replaces it.
+#include <poll.h>
+
+#include <algorithm>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "server/base/log.h"
+#include "server/pool/channel.h"
+#include "server/pool/executor.h"
+#include "server/pool/worker_process.h"
+
+namespace kiln {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How often a running task is checked against its limits.
+constexpr auto kTick = 20ms;
+// A cancelled task has this long to stop by itself, which saves its worker.
+constexpr auto kCancelGrace = 50ms;
+constexpr auto kStartTime = 60s;
+constexpr auto kFirstBackOff = 20ms;
+constexpr auto kMaxBackOff = 5000ms;
+// How many workers a task is offered to, if they die without having looked at it.
+constexpr int kAttempts = 4;
+// A worker is recycled if it holds more than this after a task, or while idle.
+constexpr uint64_t kMaxKeptBytes = uint64_t{512} << 20;
+constexpr uint64_t kMaxIdleBytes = 145'000'000;
+
+std::string WithLastWords(const std::string& message, const std::string& output) {
+  const absl::string_view words = absl::StripAsciiWhitespace(output);
+  return words.empty() ? message : absl::StrCat(message, ": ", words);
+}
+
+// One task on one worker.
+class Conversation {
+ public:
+  Conversation(WorkerProcess& worker, Work& work, const TaskLimits& limits)
+      : worker_(worker),
+        work_(work),
+        limits_(limits),
+        channel_(worker.socket(), [this](short events) { return Wait(events); }) {}
+
+  // Gives nothing if the worker died or has to.
+  std::optional<task::TaskResult> Run(uint32_t threads) {
+    SharedPage& page = worker_.page();
+    page.received = false;
+    page.cancelled = false;
+    page.step = Step::kRead;
+    page.claims_any_unit = work_.ClaimsAnyUnit();
+    worker_.TakeOutput();
+    task::Task rest;
+    rest.set_threads(threads);
+    if (!channel_.Send(FrameKind::kTask, {work_.job(), work_.task(), rest.SerializeAsString()})) {
+      return std::nullopt;
+    }
+    while (const std::optional<Frame> frame = channel_.Receive()) {
+      if (frame->kind == FrameKind::kResult) {
+        task::TaskResult result;
+        if (result.ParseFromString(frame->payload)) return result;
+      }
+      if (!Answer(*frame)) break;
+    }
+    work_.set_step(page.step);
+    return std::nullopt;
+  }
+
+  // Why the daemon gave up on the worker, if it did.
+  std::string_view reason() const { return reason_; }
+  task::TaskResult TakeVerdict() { return std::move(verdict_); }
+
+ private:
+  bool Answer(const Frame& frame) {
+    if (frame.kind == FrameKind::kClaim && !std::exchange(claimed_, true)) {
+      task::Unit unit;
+      if (!unit.ParseFromString(frame.payload)) return false;
+      const bool granted = work_.ClaimOnlyUnit(unit);
+      return work_.ClaimsAnyUnit() ||
+             channel_.Send(granted ? FrameKind::kGranted : FrameKind::kDeclined);
+    }
+    v1::HookCall call;
+    if (frame.kind != FrameKind::kHookCall || !call.ParseFromString(frame.payload)) return false;
+    work_.set_step(worker_.page().step);
+    const v1::HookReply reply = work_.CallClient(std::move(call));
+    if (work_.Abandoned()) worker_.page().cancelled = true;
+    return channel_.Send(FrameKind::kHookReply, {reply.SerializeAsString()});
+  }
+
+  bool Wait(short events) {
+    worker_.Poll(events, kTick);
+    const Clock::time_point now = Clock::now();
+    if (now < next_check_) return true;
+    next_check_ = now + kTick;
+    work_.set_step(worker_.page().step);
+    if (now >= deadline_) return GiveUp("time limit", OutOfTime(work_, limits_));
+    if (worker_.MeasureMemory().own > limits_.memory_bytes) {
+      const std::string message =
+          absl::StrCat("the compile ran past the server's memory limit of ",
+                       limits_.memory_bytes >> 20, " MiB in stage '", std::string(work_.stage()),
+                       "'; simplify the kernel, or raise kilnd's --max-job-memory");
+      return GiveUp("memory limit", Interrupted(work_, v1::OUTCOME_LIMIT, message));
+    }
+    if (!work_.Abandoned()) return true;
+    worker_.page().cancelled = true;
+    kill_at_ = std::min(kill_at_, now + kCancelGrace);
+    return now < kill_at_ ||
+           GiveUp("cancelled", Interrupted(work_, v1::OUTCOME_LIMIT, "the compile was cancelled"));
+  }
+
+  bool GiveUp(std::string_view reason, task::TaskResult verdict) {
+    reason_ = reason;
+    verdict_ = std::move(verdict);
+    return false;
+  }
+
+  WorkerProcess& worker_;
+  Work& work_;
+  const TaskLimits& limits_;
+  Channel channel_;
+  const Clock::time_point deadline_ = After(limits_.time);
+  Clock::time_point next_check_ = Clock::now() + kTick;
+  Clock::time_point kill_at_ = Clock::time_point::max();
+  bool claimed_ = false;
+  std::string_view reason_;
+  task::TaskResult verdict_;
+};
+
+class ProcessExecutor final : public Executor {
+ public:
+  ProcessExecutor(const task::DeviceLibraries& libraries, const TaskLimits& limits,
+                  WorkerEvents events)
+      : libraries_(libraries), limits_(limits), events_(std::move(events)) {}
+
+  void Prepare(bool idle) override {
+    if (worker_ && tainted_) Retire("fatal error");
+    if (worker_ && idle && worker_->Poll(POLLIN, 0ms)) RetireDead();
+    if (worker_ && used_) {
+      const WorkerProcess::Memory memory = worker_->MeasureMemory();
+      if (memory.own > std::min(kMaxKeptBytes, limits_.memory_bytes / 2) ||
+          (idle && memory.resident > kMaxIdleBytes)) {
+        Retire("memory growth");
+      }
+    }
+    if (!worker_) Start();
+  }
+
+  task::TaskResult Run(Work& work, uint32_t threads) override {
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+      if (!worker_ && !Start()) continue;
+      used_ = true;
+      Conversation conversation(*worker_, work, limits_);
+      if (std::optional<task::TaskResult> result = conversation.Run(threads)) {
+        tainted_ = result->tainted() || result->only_unit().tainted();
+        back_off_ = 0ms;
+        return std::move(*result);
+      }
+      if (!conversation.reason().empty()) {
+        Retire(conversation.reason());
+        return conversation.TakeVerdict();
+      }
+      if (!worker_->page().received) {
+        RetireDead();
+        continue;
+      }
+      const std::string end = worker_->Reap();
+      const std::string message =
+          WithLastWords(absl::StrCat("the compiler crashed in stage '", std::string(work.stage()),
+                                     "' with ", end),
+                        worker_->TakeOutput());
+      Retire(end);
+      return Interrupted(work, v1::OUTCOME_CRASHED, message);
+    }
+    return Interrupted(work, v1::OUTCOME_CRASHED, "the server cannot start a worker: " + trouble_);
+  }
+
+ private:
+  bool Start() {
+    std::this_thread::sleep_for(back_off_);
+    absl::StatusOr<std::unique_ptr<WorkerProcess>> spawned = WorkerProcess::Spawn();
+    if (!spawned.ok()) return FailedToStart(std::string(spawned.status().message()));
+    WorkerProcess& worker = **spawned;
+    const Clock::time_point deadline = After(kStartTime);
+    Channel channel(worker.socket(), [&](short events) {
+      worker.Poll(events, 1s);
+      return Clock::now() < deadline;
+    });
+    std::optional<Frame> ready;
+    if (channel.Send(FrameKind::kLibraries, {libraries_.SerializeAsString()})) {
+      ready = channel.Receive();
+    }
+    if (!ready || ready->kind != FrameKind::kReady) {
+      const std::string end = worker.Reap();
+      return FailedToStart(WithLastWords(end, worker.TakeOutput()));
+    }
+    events_.started(ready->payload);
+    worker_ = std::move(*spawned);
+    used_ = tainted_ = false;
+    return true;
+  }
+
+  bool FailedToStart(std::string trouble) {
+    trouble_ = std::move(trouble);
+    BackOff();
+    Log(Level::kError, "worker failed to start",
+        {{"error", trouble_}, {"retry_seconds", Seconds(back_off_).count()}});
+    return false;
+  }
+
+  // Only deaths that no task caused slow the next start, so bad input delays nobody.
+  void BackOff() { back_off_ = std::clamp(2 * back_off_, kFirstBackOff, kMaxBackOff); }
+
+  void RetireDead() {
+    trouble_ = worker_->Reap();
+    BackOff();
+    Retire(trouble_);
+  }
+
+  void Retire(std::string_view reason) {
+    worker_.reset();
+    events_.lost();
+    Log(Level::kWarning, "replacing a worker", {{"reason", reason}});
+  }
+
+  const task::DeviceLibraries& libraries_;
+  const TaskLimits limits_;
+  const WorkerEvents events_;
+  std::unique_ptr<WorkerProcess> worker_;
+  bool used_ = false;
+  bool tainted_ = false;
+  std::chrono::milliseconds back_off_ = 0ms;
+  std::string trouble_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> MakeProcessExecutor(const task::DeviceLibraries& libraries,
+                                              const TaskLimits& limits, WorkerEvents events) {
+  return std::make_unique<ProcessExecutor>(libraries, limits, std::move(events));
+}
+
+}  // namespace kiln

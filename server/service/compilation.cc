@@ -1,0 +1,294 @@
+#include "server/service/compilation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/compiler/location_table.h"
+
+namespace kiln {
+namespace {
+
+bool IsDump(const v1::Output& output) { return output.dump_stage() != v1::STAGE_UNSPECIFIED; }
+
+// A unit's diagnostics, with the lines of this request and the unit's names.
+task::TaskResult Located(const task::TaskResult& result, const task::Plan& plan, int unit) {
+  task::TaskResult located;
+  *located.mutable_diagnostics() = result.diagnostics();
+  if (unit < 0) return located;
+  if (unit < plan.locations_size()) ResolveLocations(plan.locations(unit), located);
+  for (v1::Diagnostic& diagnostic : *located.mutable_diagnostics()) {
+    if (diagnostic.module().empty()) diagnostic.set_module(plan.units(unit).module());
+    if (diagnostic.target().empty()) diagnostic.set_target(plan.units(unit).target());
+  }
+  return located;
+}
+
+task::Task PackageTask(const task::Plan& plan, const std::vector<Product>& units) {
+  task::Task task;
+  task.mutable_package()->set_host(plan.host());
+  for (const Product& unit : units) {
+    for (const v1::Output& output : unit.result().outputs()) {
+      if (!IsDump(output)) task.mutable_package()->add_objects(output.data());
+    }
+  }
+  return task;
+}
+
+}  // namespace
+
+void Compilation::Start(v1::CompileRequest request, std::string client) {
+  packaged_ = request.options().emit() == v1::EMIT_MLIR;
+  job_ = engine_.MakeJob(request);
+  task::Task split;
+  split.mutable_split()->mutable_input()->Swap(request.mutable_input());
+  split.mutable_split()->mutable_targets()->Swap(request.mutable_targets());
+  std::string task = split.SerializeAsString();
+  if (!job_.key.empty()) {
+    key_ = TaskKey(job_.key, task);
+    if (Replay()) return;
+    Lock lock(mutex_);
+    entry_ = std::make_shared<cache::Entry>();
+  }
+  job_.client = std::move(client);
+  job_.call_client = [weak = weak_from_this()](v1::HookCall call) {
+    if (const auto self = weak.lock()) return self->CallClient(std::move(call));
+    v1::HookReply reply;
+    reply.set_reject("the client has gone");
+    return reply;
+  };
+  Hold(engine_.dispatcher().Run(job_, std::move(task), key_, Weakly(&Compilation::OnSplit)));
+}
+
+bool Compilation::Replay() {
+  Cache& cache = *engine_.cache();
+  const Cache::Found request = cache.Get(key_);
+  if (!request.entry) return false;
+  std::vector<Cache::Found> units;
+  for (const Key& key : request.entry->units()) {
+    if (!units.emplace_back(cache.Get(key)).entry) return false;
+  }
+  Lock lock(mutex_);
+  if (ended_) return true;
+  const task::TaskResult& result = request.entry->result();
+  for (const v1::Diagnostic& diagnostic : result.diagnostics()) out_.Add(diagnostic);
+  for (size_t i = 0; i < units.size(); ++i) {
+    cache.Count(units[i].tier);
+    for (const v1::Output& output : units[i].entry->result().outputs()) {
+      out_.Add(output, i, units[i].tier);
+    }
+  }
+  if (packaged_) cache.Count(request.tier);
+  for (const v1::Output& output : result.outputs()) out_.Add(output, output.index(), request.tier);
+  Finish();
+  return true;
+}
+
+void Compilation::OnSplit(const Product& split) {
+  const int count = split.result().plan().units_size();
+  {
+    Lock lock(mutex_);
+    if (ended_) return;
+    split_ = split.entry;
+    Absorb(split);
+    if (outcome_ != v1::OUTCOME_SUCCESS || (count == 0 && !packaged_)) return Finish();
+    units_.resize(count);
+    units_left_ = count;
+    if (count > 1) responder_->Send(out_.Take());
+  }
+  if (count == 0) return RunPackage(PackageTask(split.result().plan(), {}));
+  if (count == 1 && split.only_unit) return OnUnit(0, *split.only_unit);
+  // Lookups would keep this thread from its worker.
+  responder_->Post([self = shared_from_this(), plan = split.entry] { self->RunUnits(plan); });
+}
+
+void Compilation::RunUnits(const EntryPtr& split) {
+  const task::Plan& plan = split->result().plan();
+  for (int i = 0; i < plan.units_size(); ++i) {
+    auto done = Weakly([i](Compilation& self, const Product& unit) { self.OnUnit(i, unit); });
+    if (!Hold(engine_.dispatcher().RunUnit(job_, plan.units(i), std::move(done)))) return;
+  }
+}
+
+void Compilation::OnUnit(int index, const Product& unit) {
+  task::Task package;
+  {
+    Lock lock(mutex_);
+    if (ended_) return;
+    if (!key_.empty()) engine_.cache()->Count(unit.tier);
+    Absorb(unit, index);
+    for (const v1::Output& output : unit.result().outputs()) {
+      if (!FitsOutputLimit(output_bytes_ += output.data().size())) return;
+      if (!packaged_ || IsDump(output)) Deliver(output, index, unit.tier, packaged_);
+    }
+    units_[index] = {packaged_ ? unit.entry : nullptr, unit.key, unit.tier};
+    // One unit that had to be stopped is enough: the rest could each take as long.
+    if (unit.result().tainted() && unit.result().outcome() == v1::OUTCOME_LIMIT) return Finish();
+    if (--units_left_ > 0) return responder_->Send(out_.Take());
+    if (!packaged_ || outcome_ != v1::OUTCOME_SUCCESS) return Finish();
+    responder_->Send(out_.Take());
+    package = PackageTask(split_->result().plan(), units_);
+    for (const std::string& object : package.package().objects()) output_bytes_ -= object.size();
+  }
+  RunPackage(package);
+}
+
+void Compilation::RunPackage(const task::Task& task) {
+  std::string bytes = task.SerializeAsString();
+  Key key = job_.key.empty() ? Key() : TaskKey(job_.key, bytes);
+  Hold(engine_.dispatcher().Run(job_, std::move(bytes), std::move(key),
+                                Weakly(&Compilation::OnPackage)));
+}
+
+void Compilation::OnPackage(const Product& package) {
+  Lock lock(mutex_);
+  if (ended_) return;
+  Absorb(package);
+  // The output is a hit if all of its objects were, in the slowest tier of any.
+  v1::CacheTier tier = v1::CACHE_MISS;
+  for (const Product& unit : units_) tier = std::max(tier, unit.tier);
+  if (std::ranges::count(units_, v1::CACHE_MISS, &Product::tier) > 0) tier = v1::CACHE_MISS;
+  for (const v1::Output& output : package.result().outputs()) {
+    if (!FitsOutputLimit(output_bytes_ += output.data().size())) return;
+    Deliver(output, 0, tier, /*remember=*/true);
+  }
+  Finish();
+}
+
+v1::HookReply Compilation::CallClient(v1::HookCall call) {
+  call.set_id(hooks_.Open());
+  {
+    Lock lock(mutex_);
+    if (!ended_) {
+      out_.Add(call);
+      responder_->Send(out_.Take());
+    }
+  }
+  const Seconds limit = engine_.options().max_hook_time;
+  const Clock::time_point deadline = After(limit);
+  if (auto reply = hooks_.Await(call.id(), deadline)) return std::move(*reply);
+  const bool late = Clock::now() >= deadline;
+  v1::HookReply reply;
+  reply.set_reject(late ? absl::StrCat("the client's hook gave no answer within ", limit.count(),
+                                       " s; speed it up, or raise kilnd's --max-hook-seconds")
+                        : "the client closed its side of the call without answering a hook");
+  Abort(late ? v1::OUTCOME_LIMIT : v1::OUTCOME_FAILED, Stage_Name(call.stage()), reply.reject());
+  return reply;
+}
+
+void Compilation::Cancel() {
+  Lock lock(mutex_);
+  ended_ = true;
+  tickets_.clear();
+  hooks_.Close();
+}
+
+void Compilation::Expire(Seconds timeout) {
+  Lock lock(mutex_);
+  if (ended_) return;
+  // Tickets come in the order of the plan, so the last that has started may be running.
+  std::string_view stage = "queue";
+  const size_t first = split_ ? 1 : 0;
+  for (size_t i = first; i < tickets_.size(); ++i) {
+    if (tickets_[i]->stage() != "queue") stage = tickets_[i]->stage();
+  }
+  Fail(v1::OUTCOME_LIMIT, stage,
+       absl::StrCat("the compile ran past its deadline, a time limit of ", timeout.count(),
+                    " s, in stage '", std::string(stage), "'; allow it a longer timeout"));
+  Finish();
+}
+
+void Compilation::Abort(v1::Outcome outcome, std::string_view stage, std::string message) {
+  Lock lock(mutex_);
+  if (ended_) return;
+  Fail(outcome, stage, std::move(message));
+  Finish();
+}
+
+Dispatcher::Callback Compilation::Weakly(
+    std::function<void(Compilation&, const Product&)> handler) {
+  return [weak = weak_from_this(), handler = std::move(handler)](const Product& product) {
+    if (const auto self = weak.lock()) handler(*self, product);
+  };
+}
+
+bool Compilation::Hold(Ticket ticket) {
+  Lock lock(mutex_);
+  if (ticket && !ended_) tickets_.push_back(std::move(ticket));
+  return !ended_;
+}
+
+void Compilation::Absorb(const Product& product, int unit) {
+  const task::TaskResult& result = product.result();
+  // The outcomes are declared from best to worst.
+  outcome_ = std::clamp(result.outcome(), outcome_, v1::OUTCOME_CRASHED);
+  if (result.tainted()) entry_.reset();
+  const task::TaskResult located = Located(result, split_->result().plan(), unit);
+  for (const v1::Diagnostic& diagnostic : located.diagnostics()) {
+    if (!out_.Add(diagnostic)) entry_.reset();
+    if (entry_) *entry_->mutable_result()->add_diagnostics() = diagnostic;
+  }
+  for (const v1::MissingFile& file : result.missing_files()) {
+    missing_files_.emplace(file.name(), true).first->second &= file.identity_only();
+  }
+  for (const v1::Timing& timing : product.timings) {
+    const auto sum = std::ranges::find(timings_, timing.stage(), &v1::Timing::stage);
+    if (sum == timings_.end()) {
+      timings_.push_back(timing);
+    } else {
+      sum->set_seconds(sum->seconds() + timing.seconds());
+    }
+  }
+}
+
+void Compilation::Deliver(const v1::Output& output, int index, v1::CacheTier tier, bool remember) {
+  out_.Add(output, index, tier);
+  if (remember && entry_) (*entry_->mutable_result()->add_outputs() = output).set_index(index);
+}
+
+void Compilation::Fail(v1::Outcome outcome, std::string_view stage, std::string message) {
+  outcome_ = std::max(outcome_, outcome);
+  v1::Diagnostic error;
+  error.set_severity(v1::ERROR);
+  error.set_stage(std::string(stage));
+  error.set_message(std::move(message));
+  out_.Add(error);
+}
+
+bool Compilation::FitsOutputLimit(uint64_t bytes) {
+  const uint64_t limit = engine_.options().max_output_bytes;
+  if (bytes <= limit) return true;
+  Fail(v1::OUTCOME_LIMIT, "package",
+       absl::StrCat("the outputs are larger than the server's limit of ", limit,
+                    " bytes; split the input, or raise kilnd's --max-output-size"));
+  Finish();
+  return false;
+}
+
+void Compilation::Finish() {
+  ended_ = true;
+  if (outcome_ != v1::OUTCOME_SUCCESS && !out_.has_error()) {
+    Fail(outcome_, "package", "the compiler failed without giving a reason");
+  }
+  if (outcome_ == v1::OUTCOME_SUCCESS && entry_) {
+    for (const Product& unit : units_) {
+      if (!packaged_) entry_->add_units(unit.key);
+    }
+    engine_.cache()->Put(key_, entry_);
+  }
+  v1::Result result;
+  result.set_outcome(outcome_);
+  for (v1::Timing& timing : timings_) *result.add_timings() = std::move(timing);
+  for (const auto& [name, identity_only] : missing_files_) {
+    v1::MissingFile& file = *result.add_missing_files();
+    file.set_name(name);
+    file.set_identity_only(identity_only);
+  }
+  out_.Finish(std::move(result));
+  responder_->Send(out_.Take());
+  tickets_.clear();
+  units_.clear();
+  hooks_.Close();
+}
+
+}  // namespace kiln

@@ -1,0 +1,348 @@
+#include "server/service/compile_calls.h"
+
+#include <grpcpp/alarm.h>
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <random>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/base/log.h"
+#include "server/service/compilation.h"
+
+namespace kiln {
+namespace {
+
+// A tag in the completion queue. It is deleted once it has been called.
+using Event = std::function<void(bool ok)>;
+
+constexpr Clock::time_point kNever = Clock::time_point::max();
+constexpr char kRetryAfterMilliseconds[] = "100";
+// A longer timeout is as good as none, and could overflow a clock.
+constexpr double kMaxTimeoutSeconds = 1e7;
+
+}  // namespace
+
+grpc::Status Unauthenticated() {
+  return {grpc::StatusCode::UNAUTHENTICATED,
+          "the token is missing or wrong; ask the server's operator for one"};
+}
+
+// Each pending event keeps the call alive. Lock order: its compilation's, then its own.
+class CompileCalls::Call final : public Responder, public std::enable_shared_from_this<Call> {
+ public:
+  explicit Call(CompileCalls& owner) : owner_(owner) {}
+
+  void Await() {
+    Event* done = On(&Call::OnDone);
+    context_.AsyncNotifyWhenDone(done);
+    auto* arrived = new Event([self = shared_from_this(), done](bool ok) {
+      if (ok) return self->OnArrival();
+      // gRPC never returns the tag of a call that did not start.
+      delete done;
+    });
+    owner_.service_.RequestCompile(&context_, &stream_, &owner_.queue_, &owner_.queue_, arrived);
+  }
+
+  void Send(std::vector<v1::CompileResponse> responses) override {
+    Lock lock(mutex_);
+    if (ended_) return;
+    for (v1::CompileResponse& response : responses) {
+      for (const v1::Output& output : response.outputs()) {
+        // Only an output's first piece has an extension.
+        if (!output.extension().empty()) ++(output.cache() == v1::CACHE_MISS ? compiled_ : cached_);
+      }
+      if (response.has_result()) {
+        response.mutable_result()->set_request_id(End(Ending(response.result().outcome())));
+      }
+      const size_t bytes = response.ByteSizeLong();
+      Charge(static_cast<int64_t>(bytes));
+      outbox_.emplace_back(std::move(response), bytes);
+    }
+    WriteNext();
+  }
+
+  void Post(std::function<void()> function) override {
+    auto alarm = std::make_shared<grpc::Alarm>();
+    alarm->Set(
+        &owner_.queue_, gpr_inf_past(GPR_CLOCK_MONOTONIC),
+        new Event([self = shared_from_this(), alarm, run = std::move(function)](bool) { run(); }));
+  }
+
+  void CancelIfStalledSince(Clock::time_point time) {
+    Lock lock(mutex_);
+    if (waiting_since_ < time && !done_) context_.TryCancel();
+  }
+
+ private:
+  Event* On(void (Call::*handler)(bool)) {
+    return new Event([self = shared_from_this(), handler](bool ok) { (*self.*handler)(ok); });
+  }
+
+  void OnArrival() {
+    Caller caller = owner_.access_.Identify(context_);
+    {
+      Lock lock(mutex_);
+      client_ = std::move(caller.name);
+      arrived_ = Clock::now();
+      if (!done_) Admit(caller.authenticated);
+    }
+    owner_.AwaitCall();
+  }
+
+  // Before the request is read, so that a refusal costs little.
+  void Admit(bool authenticated) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!authenticated) return Refuse(Ending::kUnauthenticated, Unauthenticated());
+    const Admission::Verdict verdict = owner_.admission_.Enter(client_);
+    if (verdict == Admission::Verdict::kBusy) return RefuseAsBusy();
+    if (verdict == Admission::Verdict::kClosed) {
+      return Refuse(Ending::kDraining, {grpc::StatusCode::UNAVAILABLE, "the server is stopping"});
+    }
+    admitted_ = true;
+    waiting_since_ = arrived_;
+    stream_.Read(&incoming_, On(&Call::OnRequest));
+  }
+
+  void OnRequest(bool ok) {
+    v1::CompileRequest request;
+    std::shared_ptr<Compilation> compilation;
+    std::string client;
+    {
+      Lock lock(mutex_);
+      waiting_since_ = kNever;
+      if (done_ || !Accept(ok && incoming_.has_request())) return;
+      request.Swap(incoming_.mutable_request());
+      client = client_;
+      compilation = compilation_ =
+          std::make_shared<Compilation>(owner_.engine_, shared_from_this());
+      if (!request.client_hooks().empty()) stream_.Read(&incoming_, On(&Call::OnHookReply));
+    }
+    const Seconds timeout(request.timeout_seconds());
+    compilation->Start(std::move(request), std::move(client));
+    if (timeout.count() > 0 && timeout.count() < kMaxTimeoutSeconds) SetAlarm(timeout);
+  }
+
+  bool Accept(bool has_request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const v1::CompileRequest& request = incoming_.request();
+    const std::string& fingerprint = owner_.engine_.toolchain().fingerprint();
+    const std::string& pin = request.toolchain_fingerprint();
+    input_ = request.input().name().substr(0, 1024);
+    const size_t bytes = request.ByteSizeLong();
+    if (!has_request) {
+      Refuse(Ending::kInvalid, {grpc::StatusCode::INVALID_ARGUMENT,
+                                "the first message must be a valid `request`, with UTF-8 names"});
+    } else if (!pin.empty() && pin != fingerprint) {
+      Refuse(Ending::kInvalid,
+             {grpc::StatusCode::FAILED_PRECONDITION,
+              "the server's toolchain fingerprint is " + fingerprint + ", not the pinned one"});
+    } else if (!owner_.admission_.Reserve(client_, bytes)) {
+      RefuseAsBusy();
+    } else {
+      held_bytes_ = bytes;
+    }
+    return !ended_;
+  }
+
+  void SetAlarm(Seconds timeout) {
+    Lock lock(mutex_);
+    if (ended_) return;
+    const auto left = std::chrono::duration_cast<std::chrono::system_clock::duration>(
+        timeout - (Clock::now() - arrived_));
+    alarm_.emplace().Set(&owner_.queue_, std::chrono::system_clock::now() + left,
+                         new Event([compilation = compilation_, timeout](bool expired) {
+                           if (expired) compilation->Expire(timeout);
+                         }));
+  }
+
+  void OnHookReply(bool ok) {
+    std::shared_ptr<Compilation> compilation;
+    {
+      Lock lock(mutex_);
+      if (ended_) return;
+      if (!ok) return compilation_->hooks().Close();
+      if (incoming_.has_hook_reply() &&
+          compilation_->hooks().Answer(std::move(*incoming_.mutable_hook_reply()))) {
+        return stream_.Read(&incoming_, On(&Call::OnHookReply));
+      }
+      Refuse(Ending::kInvalid, {grpc::StatusCode::INVALID_ARGUMENT,
+                                "each message after the request must answer an open hook call"});
+      compilation = compilation_;
+    }
+    compilation->Cancel();
+  }
+
+  void RefuseAsBusy() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    context_.AddTrailingMetadata("kiln-retry-after-ms", kRetryAfterMilliseconds);
+    Refuse(Ending::kBusy, {grpc::StatusCode::RESOURCE_EXHAUSTED, "the server's queue is full"});
+  }
+
+  void Refuse(Ending ending, grpc::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    End(ending);
+    refusal_ = std::move(status);
+    WriteNext();
+  }
+
+  // Counts and logs the call, and gives its id.
+  std::string End(Ending ending) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    ended_ = true;
+    const Seconds elapsed = Clock::now() - arrived_;
+    owner_.engine_.metrics().RequestEnded(ending, elapsed);
+    // Clients retry these many times a second.
+    if (ending == Ending::kBusy) return "";
+    std::string id = owner_.NextRequestId();
+    Log(Level::kInfo, "compile",
+        {{"request_id", id},
+         {"client", client_},
+         {"input", input_},
+         {"outcome", EndingName(ending)},
+         {"compiled", compiled_},
+         {"cached", cached_},
+         {"seconds", elapsed.count()}});
+    return id;
+  }
+
+  void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (writing_ || done_ || (outbox_.empty() && !refusal_)) return;
+    writing_ = true;
+    waiting_since_ = Clock::now();
+    if (refusal_) return stream_.Finish(*refusal_, On(&Call::OnFinished));
+    const auto& [response, bytes] = outbox_.front();
+    if (response.has_result()) {
+      stream_.WriteAndFinish(response, {}, grpc::Status::OK, On(&Call::OnFinished));
+    } else {
+      stream_.Write(response, On(&Call::OnWritten));
+    }
+    // gRPC has serialized it.
+    Charge(-static_cast<int64_t>(bytes));
+    outbox_.pop_front();
+  }
+
+  void OnWritten(bool ok) {
+    Lock lock(mutex_);
+    // After a failed write the call is dead, and `OnDone` follows.
+    if (!ok) return;
+    writing_ = false;
+    waiting_since_ = kNever;
+    WriteNext();
+  }
+
+  void OnFinished(bool /*ok*/) {}
+
+  // The status has been sent, or the call was cancelled.
+  void OnDone(bool /*ok*/) {
+    std::shared_ptr<Compilation> compilation;
+    {
+      Lock lock(mutex_);
+      done_ = true;
+      if (admitted_ && !ended_) End(Ending::kCancelled);
+      ended_ = true;
+      if (alarm_) alarm_->Cancel();
+      compilation.swap(compilation_);
+      if (admitted_) owner_.admission_.Leave(client_, held_bytes_);
+    }
+    if (compilation) compilation->Cancel();
+  }
+
+  void Charge(int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    held_bytes_ += bytes;
+    owner_.admission_.Charge(client_, bytes);
+  }
+
+  CompileCalls& owner_;
+  grpc::ServerContext context_;
+  grpc::ServerAsyncReaderWriter<v1::CompileResponse, v1::CompileMessage> stream_{&context_};
+
+  Mutex mutex_;
+  v1::CompileMessage incoming_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<Compilation> compilation_ ABSL_GUARDED_BY(mutex_);
+  std::optional<grpc::Alarm> alarm_ ABSL_GUARDED_BY(mutex_);
+  // Responses not yet given to gRPC, with their sizes.
+  std::deque<std::pair<v1::CompileResponse, size_t>> outbox_ ABSL_GUARDED_BY(mutex_);
+  std::optional<grpc::Status> refusal_ ABSL_GUARDED_BY(mutex_);
+  bool admitted_ ABSL_GUARDED_BY(mutex_) = false;
+  uint64_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  // The outcome is settled, though the outbox may not be empty.
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  bool done_ ABSL_GUARDED_BY(mutex_) = false;
+  Clock::time_point waiting_since_ ABSL_GUARDED_BY(mutex_) = kNever;
+
+  // For the log.
+  std::string client_ ABSL_GUARDED_BY(mutex_);
+  std::string input_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point arrived_ ABSL_GUARDED_BY(mutex_);
+  int64_t compiled_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t cached_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+CompileCalls::CompileCalls(AsyncCompileService& service, grpc::ServerCompletionQueue& queue,
+                           Engine& engine, const Access& access, Admission& admission)
+    : service_(service),
+      queue_(queue),
+      engine_(engine),
+      access_(access),
+      admission_(admission),
+      next_id_([] {
+        std::random_device device;
+        return std::uniform_int_distribution<uint64_t>()(device);
+      }()) {
+  // These threads hash and parse requests, and wait for the disk and the shared cache.
+  const EngineOptions& options = engine.options();
+  const uint32_t count =
+      std::clamp(options.pool.workers / 4, 3U, 16U) + (options.cache.shared.url.empty() ? 0 : 16);
+  for (uint32_t i = 0; i < count; ++i) {
+    AwaitCall();
+    threads_.emplace_back([this] {
+      void* tag = nullptr;
+      for (bool ok = false; queue_.Next(&tag, &ok);) {
+        const std::unique_ptr<Event> event(static_cast<Event*>(tag));
+        (*event)(ok);
+      }
+    });
+  }
+}
+
+CompileCalls::~CompileCalls() {
+  {
+    Lock lock(mutex_);
+    while (!calls_.empty()) lock.Wait(emptied_);
+  }
+  queue_.Shutdown();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void CompileCalls::AwaitCall() {
+  std::shared_ptr<Call> call;
+  {
+    Lock lock(mutex_);
+    const auto place = calls_.emplace(calls_.end());
+    call.reset(new Call(*this), [this, place](Call* finished) {
+      delete finished;
+      Lock lock(mutex_);
+      calls_.erase(place);
+      emptied_.notify_all();
+    });
+    *place = call;
+  }
+  call->Await();
+}
+
+void CompileCalls::CancelStalled(Seconds time) {
+  std::vector<std::weak_ptr<Call>> calls;
+  {
+    Lock lock(mutex_);
+    calls.assign(calls_.begin(), calls_.end());
+  }
+  const Clock::time_point since = After(-time);
+  for (const std::weak_ptr<Call>& each : calls) {
+    if (const std::shared_ptr<Call> call = each.lock()) call->CancelIfStalledSince(since);
+  }
+}
+
+std::string CompileCalls::NextRequestId() {
+  return absl::StrCat(absl::Hex(next_id_++, absl::kZeroPad16));
+}
+
+}  // namespace kiln

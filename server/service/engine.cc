@@ -1,0 +1,175 @@
+#include "server/service/engine.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <future>
+#include <utility>
+
+#include "common/policy.h"
+#include "common/version.h"
+#include "server/base/log.h"
+#include "server/service/toolchain.h"
+
+namespace kiln {
+namespace {
+
+absl::Status StatusOf(const task::TaskResult& result, const std::string& subject) {
+  if (result.outcome() == v1::OUTCOME_SUCCESS) return absl::OkStatus();
+  std::string message = subject;
+  for (const v1::Diagnostic& diagnostic : result.diagnostics()) {
+    if (diagnostic.severity() == v1::ERROR) message += ": " + diagnostic.message();
+  }
+  return absl::FailedPreconditionError(message);
+}
+
+// The daemon's own tasks take turns with the clients'.
+JobContext OwnJob(std::string bytes) {
+  return {.bytes = std::make_shared<std::string>(std::move(bytes)),
+          .client = "kilnd",
+          .call_client = [](const v1::HookCall&) { return v1::HookReply(); }};
+}
+
+std::string ServerJob(const EngineOptions& options, const v1::Policy& policy) {
+  task::Task task;
+  task::Job& job = *task.mutable_job();
+  if (!policy.hooks().empty()) *job.mutable_operator_policy() = policy;
+  job.set_max_nesting_depth(options.max_nesting_depth);
+  job.set_max_output_bytes(options.max_output_bytes);
+  return task.SerializeAsString();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const EngineOptions& options) {
+  std::unique_ptr<Engine> engine(new Engine(options));
+  if (absl::Status booted = engine->Boot(); !booted.ok()) return booted;
+  return engine;
+}
+
+Engine::~Engine() {
+  // The pool's threads call back into everything else.
+  policy_check_.reset();
+  if (pool_ && !pool_->Stop()) {
+    // A thread that is stuck in the compiler can be neither joined nor outlived.
+    if (cache_) cache_->Flush();
+    Log(Level::kWarning, "exiting with a compile still running on a thread");
+    std::_Exit(0);
+  }
+  pool_.reset();
+}
+
+absl::Status Engine::Boot() {
+  absl::StatusOr<task::DeviceLibraries> libraries = ReadDeviceLibraries(options_.library_dir);
+  if (!libraries.ok()) return libraries.status();
+  libraries_ = std::move(*libraries);
+  pool_ = std::make_unique<Pool>(options_.pool, libraries_);
+  if (absl::Status started = pool_->Start(); !started.ok()) return started;
+  if (!options_.no_cache) {
+    absl::StatusOr<std::unique_ptr<Cache>> cache = Cache::Open(options_.cache);
+    if (!cache.ok()) return cache.status();
+    cache_ = std::move(*cache);
+  }
+  dispatcher_ = std::make_unique<Dispatcher>(*pool_, cache_.get(), metrics_);
+
+  // The workers do their two tasks while this thread takes the fingerprint.
+  const auto described = std::make_shared<std::promise<EntryPtr>>();
+  std::future<EntryPtr> description = described->get_future();
+  task::Task describe;
+  describe.mutable_describe();
+  const auto ticket =
+      dispatcher_->Run(OwnJob(ServerJob(options_, {})), describe.SerializeAsString(), {},
+                       [described](const Product& done) { described->set_value(done.entry); });
+  const auto loaded = std::make_shared<std::promise<absl::Status>>();
+  std::future<absl::Status> policy = loaded->get_future();
+  LoadPolicy([loaded](absl::Status status) { loaded->set_value(std::move(status)); });
+  const absl::StatusOr<std::string> fingerprint = Fingerprint(libraries_);
+  if (!fingerprint.ok()) return fingerprint.status();
+
+  const EntryPtr trial = description.get();
+  const absl::Status works = StatusOf(
+      trial->result(), "the toolchain in " + options_.library_dir + " failed its trial compile");
+  if (!works.ok()) return works;
+  toolchain_ = trial->result().toolchain();
+  toolchain_.set_fingerprint(*fingerprint);
+  return policy.get();
+}
+
+void Engine::LoadPolicy(const Verdict& done) {
+  const std::string& file = options_.policy_file;
+  const absl::StatusOr<v1::Policy> policy = file.empty() ? v1::Policy() : ReadPolicyFile(file);
+  if (!policy.ok()) return done(policy.status());
+  const std::string job = ServerJob(options_, *policy);
+  uint64_t version = 0;
+  {
+    Lock lock(mutex_);
+    version = ++policy_version_;
+  }
+  const auto adopt = [this, job, version, hooks = policy->hooks_size()] {
+    Lock lock(mutex_);
+    if (version != policy_version_) return;
+    server_job_ = job;
+    operator_hooks_ = hooks;
+  };
+  if (policy->hooks().empty()) {
+    adopt();
+    return done(absl::OkStatus());
+  }
+  task::Task check;
+  check.mutable_check_policy();
+  policy_check_ = dispatcher_->Run(OwnJob(job), check.SerializeAsString(), {},
+                                   [adopt, done, file](const Product& checked) {
+                                     const absl::Status status = StatusOf(checked.result(), file);
+                                     if (status.ok()) adopt();
+                                     done(status);
+                                   });
+}
+
+void Engine::ReloadPolicy() {
+  if (options_.policy_file.empty()) return;
+  LoadPolicy([](const absl::Status& status) {
+    if (status.ok()) return Log(Level::kInfo, "policy reloaded");
+    Log(Level::kError, "policy not reloaded; the old one stays in force", status);
+  });
+}
+
+JobContext Engine::MakeJob(v1::CompileRequest& request) const {
+  const bool shared = cache_ && !request.no_cache() && request.client_hooks().empty();
+  task::Task task;
+  task::Job& job = *task.mutable_job();
+  job.mutable_options()->Swap(request.mutable_options());
+  job.mutable_libraries()->Swap(request.mutable_libraries());
+  job.mutable_attachments()->Swap(request.mutable_attachments());
+  job.mutable_policy()->Swap(request.mutable_policy());
+  job.mutable_client_hooks()->Swap(request.mutable_client_hooks());
+  auto bytes = std::make_shared<std::string>(task.SerializeAsString());
+  {
+    Lock lock(mutex_);
+    *bytes += server_job_;
+  }
+  return {.bytes = bytes, .key = shared ? JobKey(toolchain_.fingerprint(), *bytes) : Key()};
+}
+
+v1::Info Engine::GetInfo() {
+  v1::Info info;
+  info.set_version(kVersion);
+  *info.mutable_toolchain() = toolchain_;
+  v1::Limits& limits = *info.mutable_limits();
+  limits.set_max_request_bytes(options_.max_request_bytes);
+  limits.set_max_output_bytes(options_.max_output_bytes);
+  limits.set_max_nesting_depth(options_.max_nesting_depth);
+  limits.set_max_job_seconds(options_.pool.limits.time.count());
+  limits.set_max_hook_seconds(options_.max_hook_time.count());
+  limits.set_max_job_memory_bytes(options_.pool.limits.memory_bytes);
+  limits.set_max_queued_requests(options_.max_queued_requests);
+  limits.set_max_queued_bytes(options_.max_queued_bytes);
+  *info.mutable_pool() = pool_->Status();
+  if (cache_) cache_->Describe(info);
+  info.set_pid(getpid());
+  info.set_uptime_seconds(Seconds(Clock::now() - started_).count());
+  Lock lock(mutex_);
+  info.set_operator_hooks(operator_hooks_);
+  return info;
+}
+
+}  // namespace kiln

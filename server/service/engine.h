@@ -1,0 +1,86 @@
+// What every request shares: the pool, the cache, the toolchain and the operator's policy.
+// It knows nothing of gRPC. Thread-safe once started.
+#ifndef KILN_SERVER_SERVICE_ENGINE_H_
+#define KILN_SERVER_SERVICE_ENGINE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/base/mutex.h"
+#include "server/cache/cache.h"
+#include "server/pool/pool.h"
+#include "server/service/dispatcher.h"
+#include "server/service/metrics.h"
+
+namespace kiln {
+
+struct EngineOptions {
+  PoolOptions pool;
+  bool no_cache = false;
+  CacheOptions cache;
+  // Holds the device libraries.
+  std::string library_dir;
+  std::string policy_file;
+
+  uint64_t max_request_bytes = uint64_t{256} << 20;
+  uint64_t max_output_bytes = uint64_t{512} << 20;
+  uint32_t max_nesting_depth = 1000;
+  Seconds max_hook_time{30};
+  uint32_t max_queued_requests = 1024;
+  uint64_t max_queued_bytes = uint64_t{1} << 30;
+};
+
+class Engine {
+ public:
+  // Returns when the toolchain has passed a trial compile and the policy is in force.
+  static absl::StatusOr<std::unique_ptr<Engine>> Start(const EngineOptions& options);
+
+  // Reads the policy file again. It comes into force once a worker has checked it; if it
+  // is bad, the log says why and the old one stays. For one thread only.
+  void ReloadPolicy();
+
+  // Takes the job's parts out of `request`, and adds the server's own.
+  JobContext MakeJob(v1::CompileRequest& request) const;
+
+  v1::Info GetInfo();
+
+  const EngineOptions& options() const { return options_; }
+  const v1::Toolchain& toolchain() const { return toolchain_; }
+  Pool& pool() { return *pool_; }
+  // Null if caching is off.
+  Cache* cache() { return cache_.get(); }
+  Dispatcher& dispatcher() { return *dispatcher_; }
+  Metrics& metrics() { return metrics_; }
+
+  ~Engine();
+
+ private:
+  using Verdict = std::function<void(absl::Status)>;
+
+  explicit Engine(EngineOptions options) : options_(std::move(options)) {}
+  absl::Status Boot();
+  void LoadPolicy(const Verdict& done);
+
+  const EngineOptions options_;
+  const Clock::time_point started_ = Clock::now();
+  task::DeviceLibraries libraries_;
+  v1::Toolchain toolchain_;
+  Metrics metrics_;
+  std::unique_ptr<Cache> cache_;
+  std::unique_ptr<Pool> pool_;
+  std::unique_ptr<Dispatcher> dispatcher_;
+  std::shared_ptr<Dispatcher::Ticket> policy_check_;
+
+  mutable Mutex mutex_;
+  // A serialized `task::Task` with the server's fields of the job.
+  std::string server_job_ ABSL_GUARDED_BY(mutex_);
+  uint32_t operator_hooks_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Counts loads, so that a slow check cannot undo a later one.
+  uint64_t policy_version_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_SERVICE_ENGINE_H_

@@ -1,0 +1,66 @@
+// Prometheus metrics. Thread-safe.
+#ifndef KILN_SERVER_SERVICE_METRICS_H_
+#define KILN_SERVER_SERVICE_METRICS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kiln/v1/kiln.pb.h"
+#include "server/base/mutex.h"
+
+namespace kiln {
+
+// How a compile call ended. The first five have the values of `v1::Outcome`, where
+// "unspecified" is a call that was cancelled.
+enum class Ending : uint8_t {
+  kCancelled,
+  kSuccess,
+  kFailed,
+  kLimit,
+  kCrashed,
+  kBusy,
+  kDraining,
+  kUnauthenticated,
+  kInvalid,
+};
+
+inline constexpr auto kEndingNames =
+    std::to_array<std::string_view>({"cancelled", "success", "failed", "limit", "crashed", "busy",
+                                     "draining", "unauthenticated", "invalid"});
+
+constexpr std::string_view EndingName(Ending ending) {
+  return kEndingNames[static_cast<size_t>(ending)];
+}
+
+struct Load {
+  uint32_t requests = 0;
+  uint64_t bytes = 0;
+};
+
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void RequestEnded(Ending ending, Seconds elapsed);
+  void TaskRan(std::span<const v1::Timing> timings);
+  void StagesRan(std::span<const v1::Timing> timings);
+  // A task joined an equal one in flight.
+  void TaskShared();
+
+  // In Prometheus's text format, together with the counters and sizes given.
+  std::string Render(const v1::Info& info, const Load& load) const;
+
+ private:
+  struct Series;
+  std::unique_ptr<Series> series_;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_SERVICE_METRICS_H_

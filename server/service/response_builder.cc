@@ -1,0 +1,125 @@
+#include "server/service/response_builder.h"
+
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/text.h"
+
+namespace kiln {
+namespace {
+
+// Half of what the API promises, which leaves room for names and framing.
+constexpr size_t kResponseBytes = size_t{1} << 20;
+constexpr size_t kFramingBytes = 32;
+constexpr size_t kMaxTextBytes = 64 << 10;
+// For errors, and again for warnings, each with their notes.
+constexpr size_t kMaxDiagnostics = 1000;
+constexpr size_t kMaxDiagnosticBytes = size_t{1} << 20;
+
+// Names come from the input, so they can be of any length.
+std::string Bounded(const std::string& text) {
+  return text.size() <= kMaxTextBytes ? text : ToValidUtf8(text, kMaxTextBytes);
+}
+
+std::string_view TakePiece(std::string_view& data) {
+  const std::string_view piece = data.substr(0, kResponseBytes);
+  data.remove_prefix(piece.size());
+  return piece;
+}
+
+}  // namespace
+
+v1::CompileResponse& ResponseBuilder::Room(size_t bytes) {
+  bytes += kFramingBytes;
+  if (responses_.empty() || responses_.back().has_hook_call() ||
+      last_bytes_ + bytes > kResponseBytes) {
+    responses_.emplace_back();
+    last_bytes_ = 0;
+  }
+  last_bytes_ += bytes;
+  return responses_.back();
+}
+
+bool ResponseBuilder::Add(const v1::Diagnostic& diagnostic) {
+  if (diagnostic.severity() != v1::NOTE) {
+    current_ = diagnostic.severity() == v1::ERROR ? &errors_ : &warnings_;
+  }
+  if (!current_ || current_->count >= kMaxDiagnostics || current_->bytes >= kMaxDiagnosticBytes) {
+    current_ = nullptr;
+    ++dropped_;
+    return false;
+  }
+  v1::Diagnostic copy = diagnostic;
+  for (std::string* text : {copy.mutable_message(), copy.mutable_file(), copy.mutable_module(),
+                            copy.mutable_target()}) {
+    *text = Bounded(*text);
+  }
+  const size_t bytes = copy.ByteSizeLong();
+  ++current_->count;
+  current_->bytes += bytes;
+  *Room(bytes).add_diagnostics() = std::move(copy);
+  return true;
+}
+
+void ResponseBuilder::Add(const v1::Output& output, uint32_t index, v1::CacheTier tier) {
+  v1::Output head;
+  head.set_index(index);
+  head.set_module(Bounded(output.module()));
+  head.set_target(Bounded(output.target()));
+  head.set_extension(output.extension());
+  head.set_dump_stage(output.dump_stage());
+  head.set_cache(tier);
+  std::string_view data = output.data();
+  auto kernel = output.kernels().begin();
+  for (bool more = true; more;) {
+    v1::Output piece = std::exchange(head, {});
+    piece.set_data(std::string(TakePiece(data)));
+    size_t bytes = piece.ByteSizeLong();
+    for (; kernel != output.kernels().end() && bytes < kResponseBytes; ++kernel) {
+      v1::KernelReport& report = *piece.add_kernels() = *kernel;
+      report.set_name(Bounded(report.name()));
+      bytes += report.ByteSizeLong() + kFramingBytes;
+    }
+    more = !data.empty() || kernel != output.kernels().end();
+    piece.set_continued(more);
+    *Room(bytes).add_outputs() = std::move(piece);
+  }
+}
+
+void ResponseBuilder::Add(const v1::HookCall& call) {
+  std::string_view data = call.data();
+  do {
+    v1::HookCall piece;
+    piece.set_id(call.id());
+    piece.set_stage(call.stage());
+    piece.set_module(Bounded(call.module()));
+    piece.set_target(Bounded(call.target()));
+    piece.set_data(std::string(TakePiece(data)));
+    piece.set_continued(!data.empty());
+    v1::CompileResponse& response = Room(piece.ByteSizeLong());
+    *response.mutable_hook_call() = std::move(piece);
+  } while (!data.empty());
+}
+
+void ResponseBuilder::Finish(v1::Result result) {
+  if (dropped_ > 0) {
+    v1::Diagnostic& note = *Room(0).add_diagnostics();
+    note.set_severity(v1::NOTE);
+    note.set_message(absl::StrCat(dropped_, " more diagnostics were left out"));
+  }
+  // A client that attaches the files listed and sends again is told of the rest.
+  size_t bytes = 0;
+  int kept = 0;
+  for (const v1::MissingFile& file : result.missing_files()) {
+    bytes += file.name().size() + kFramingBytes;
+    kept += bytes <= kResponseBytes;
+  }
+  result.mutable_missing_files()->DeleteSubrange(kept, result.missing_files_size() - kept);
+  v1::CompileResponse& response = Room(result.ByteSizeLong());
+  *response.mutable_result() = std::move(result);
+}
+
+std::vector<v1::CompileResponse> ResponseBuilder::Take() { return std::exchange(responses_, {}); }
+
+}  // namespace kiln

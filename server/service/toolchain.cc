@@ -1,0 +1,89 @@
+#include "server/service/toolchain.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include <cerrno>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "common/files.h"
+#include "common/text.h"
+#include "server/base/descriptor.h"
+
+namespace kiln {
+namespace {
+
+// These files are the operator's own, so a fast hash will do.
+std::string Digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return absl::StrCat(absl::Hex(hash.high64, absl::kZeroPad16),
+                      absl::Hex(hash.low64, absl::kZeroPad16));
+}
+
+absl::StatusOr<std::string> DigestFile(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  void* data = MAP_FAILED;
+  if (file && fstat(file.get(), &status) == 0) {
+    data = mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, file.get(), 0);
+  }
+  if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot read '" + path + "'");
+  std::string digest = Digest({static_cast<char*>(data), static_cast<size_t>(status.st_size)});
+  munmap(data, status.st_size);
+  return digest;
+}
+
+std::vector<std::string> CompilerFiles() {
+  std::vector<std::string> files = {"/proc/self/exe"};
+  const auto visit = [](dl_phdr_info* object, size_t /*size*/, void* found) {
+    if (std::filesystem::path(object->dlpi_name).filename().string().starts_with("libnvfatbin")) {
+      static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
+    }
+    return 0;
+  };
+  dl_iterate_phdr(visit, &files);
+  return files;
+}
+
+}  // namespace
+
+absl::StatusOr<task::DeviceLibraries> ReadDeviceLibraries(const std::filesystem::path& directory) {
+  std::set<std::filesystem::path> paths;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
+    if (entry.path().extension() == ".bc") paths.insert(entry.path());
+  }
+  if (error && error != std::errc::no_such_file_or_directory) {
+    return absl::ErrnoToStatus(error.value(), "cannot read '" + directory.string() + "'");
+  }
+  task::DeviceLibraries libraries;
+  for (const std::filesystem::path& path : paths) {
+    absl::StatusOr<std::string> content = ReadFile(path);
+    if (!content.ok()) return content.status();
+    v1::File& file = *libraries.add_files();
+    file.set_name(ToValidUtf8(path.filename().native()));
+    file.set_content(std::move(*content));
+  }
+  return libraries;
+}
+
+absl::StatusOr<std::string> Fingerprint(const task::DeviceLibraries& libraries) {
+  std::string digests;
+  for (const std::string& path : CompilerFiles()) {
+    const absl::StatusOr<std::string> digest = DigestFile(path);
+    if (!digest.ok()) return digest.status();
+    digests += *digest;
+  }
+  for (const v1::File& file : libraries.files()) {
+    digests += Digest(file.name()) + Digest(file.content());
+  }
+  return Digest(digests);
+}
+
+}  // namespace kiln

@@ -1,0 +1,175 @@
+// A compiler that does what its input says, so that tests of the daemon can have a crash,
+// a hang or a huge output at will, and sanitizers need not wade through LLVM.
+//
+// Each line that is not blank is a module, "NAME VERB [ARGUMENT]". Its object is that line
+// and the target. See `Perform` for the verbs.
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <list>
+#include <sstream>
+#include <string>
+#include <thread>
+
+#include "server/compiler/compiler.h"
+#include "server/compiler/location_table.h"
+
+namespace kiln {
+
+class Workspace {};
+
+namespace {
+
+using namespace std::chrono_literals;
+
+void Say(task::TaskResult& result, v1::Severity severity, const std::string& message) {
+  v1::Diagnostic& diagnostic = *result.add_diagnostics();
+  diagnostic.set_severity(severity);
+  diagnostic.set_stage("codegen");
+  diagnostic.set_message(message);
+  diagnostic.set_file(std::string(kIndexedFile));
+  diagnostic.set_line(1);
+}
+
+task::TaskResult Success() {
+  task::TaskResult result;
+  result.set_outcome(v1::OUTCOME_SUCCESS);
+  return result;
+}
+
+// Lists what this process may do, given a file that the test has made.
+std::string Abilities(const std::string& path) {
+  std::string can = "can:";
+  struct stat status{};
+  if (open(path.c_str(), O_RDONLY) >= 0) can += " read";
+  if (open(path.c_str(), O_WRONLY) >= 0) can += " write";
+  if (stat(path.c_str(), &status) == 0) can += " stat";
+  if (socket(AF_INET, SOCK_STREAM, 0) >= 0) can += " socket";
+  if (kill(getpid(), 0) == 0) can += " kill";
+  if (environ[0] != nullptr) can += " environment";
+  const long child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+  if (child == 0) syscall(SYS_exit_group, 0);
+  if (child > 0) can += " fork";
+  std::thread([&can] { can += " thread"; }).join();
+  return can;
+}
+
+void Perform(const std::string& verb, const std::string& argument, const task::Task& task,
+             Host& host, task::TaskResult& result, std::string& object) {
+  const int number = static_cast<int>(std::strtol(argument.c_str(), nullptr, 10));
+  if (verb == "warn") Say(result, v1::WARNING, argument);
+  if (verb == "flood") {
+    for (int i = 0; i < number; ++i) Say(result, v1::WARNING, "one of many");
+  }
+  // "lie" reports an error and claims success.
+  if (verb == "fail" || verb == "lie" || verb == "flood") Say(result, v1::ERROR, argument);
+  if (verb == "fail" || verb == "flood") result.set_outcome(v1::OUTCOME_FAILED);
+  if (verb == "taint") result.set_tainted(true);
+  if (verb == "big") object.append(number, 'x');
+  if (verb == "threads") object = std::to_string(task.threads());
+  if (verb == "abilities") object = Abilities(argument);
+  if (verb == "sleep") std::this_thread::sleep_for(number * 1ms);
+  while (verb == "hang") std::this_thread::sleep_for(1s);
+  while (verb == "wait" && !host.Cancelled()) std::this_thread::sleep_for(1ms);
+  if (verb == "wait") result.set_outcome(v1::OUTCOME_LIMIT);
+  if (verb == "crash") {
+    std::fprintf(stderr, "%s\nLLVM ERROR: \xff %s\n", std::string(200000, '.').c_str(),
+                 argument.c_str());
+    std::abort();
+  }
+  if (verb == "leak") {
+    static auto* const kLeaked = new std::list<std::string>;
+    for (int i = 0; i < number; ++i) kLeaked->emplace_back(size_t{1} << 20, 'x');
+  }
+}
+
+task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Host& host) {
+  host.Enter(Step::kCodegen);
+  task::TaskResult result = Success();
+  v1::Timing& timing = *result.add_timings();
+  timing.set_stage("codegen");
+  timing.set_seconds(1);
+  std::string name;
+  std::string verb;
+  std::string argument;
+  std::istringstream(unit.mlir_bytecode()) >> name >> verb >> argument;
+  std::string object = unit.mlir_bytecode() + " for " + unit.target();
+  Perform(verb, argument, task, host, result, object);
+  for (const int stage : task.job().client_hooks()) {
+    v1::HookCall call;
+    call.set_stage(static_cast<v1::Stage>(stage));
+    call.set_module(name);
+    call.set_data(object);
+    const v1::HookReply reply = host.CallClient(call);
+    if (reply.has_replace()) object = reply.replace();
+    if (!reply.has_reject()) continue;
+    Say(result, v1::ERROR, reply.reject());
+    result.set_outcome(v1::OUTCOME_FAILED);
+  }
+  if (result.outcome() != v1::OUTCOME_SUCCESS) return result;
+  v1::Output& output = *result.add_outputs();
+  output.set_module(name);
+  output.set_target(unit.target());
+  output.set_extension("o");
+  output.set_data(object);
+  return result;
+}
+
+task::TaskResult SplitInput(const task::Task& task, Host& host) {
+  task::TaskResult result = Success();
+  task::Plan& plan = *result.mutable_plan();
+  std::istringstream lines(task.split().input().content());
+  uint32_t number = 0;
+  for (std::string line; std::getline(lines, line);) {
+    ++number;
+    if (line.empty()) continue;
+    for (const std::string& target : task.split().targets()) {
+      task::Unit& unit = *plan.add_units();
+      unit.set_module(line.substr(0, line.find(' ')));
+      unit.set_target(target);
+      unit.set_mlir_bytecode(line);
+      task::Locations& locations = *plan.add_locations();
+      locations.add_files(task.split().input().name());
+      for (const uint32_t value : {0U, number, 1U}) locations.add_entries(value);
+    }
+  }
+  if (plan.units_size() == 1 && host.ClaimOnlyUnit(plan.units(0))) {
+    *result.mutable_only_unit() = CompileUnit(plan.units(0), task, host);
+  }
+  return result;
+}
+
+}  // namespace
+
+Compiler::Compiler(const task::DeviceLibraries& libraries) {
+  for (const v1::File& file : libraries.files()) {
+    if (file.content() == "fatal") std::abort();
+  }
+}
+
+Compiler::~Compiler() = default;
+
+void Compiler::Prepare() {}
+
+task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
+  if (task.has_split()) return SplitInput(task, host);
+  if (task.has_unit()) return CompileUnit(task.unit(), task, host);
+  task::TaskResult result = Success();
+  if (task.has_package()) {
+    v1::Output& output = *result.add_outputs();
+    output.set_extension("mlir");
+    for (const std::string& object : task.package().objects()) {
+      output.mutable_data()->append(object).append("\n");
+    }
+  }
+  return result;
+}
+
+}  // namespace kiln
