@@ -88,7 +88,7 @@ class Pipeline {
         return failure();
       }
     }
-    if (failed(backend_.LinkVendorLibraries(*module_)) ||
+    if (failed(backend_.LinkVendorLibraries(*module_, locator_)) ||
         failed(CheckCalls(session_, *module_, locator_))) {
       return failure();
     }

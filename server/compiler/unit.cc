@@ -46,6 +46,7 @@ class Attempt {
   // What another attempt could add to this one's `result`, if anything.
   std::optional<Purpose> Sequel(const task::TaskResult& result) const {
     if (result.outcome() == v1::OUTCOME_LIMIT || !hooks_ || hooks_->replaced()) return std::nullopt;
+    if (locator_.over_limit) return std::nullopt;
     // A failure that has no place at all is the code generator's.
     if (session_.step() == Step::kCodegen && !locator_.rough && session_.has_errors()) {
       return Purpose::kProbe;
@@ -125,7 +126,7 @@ class Attempt {
   LogicalResult Probe(PipelineInput input) {
     Hooks hooks = hooks_->MakeHooks();
     hooks.optimized = [&, rules = hooks.optimized](llvm::Module& module, EmitError emit_error) {
-      if (failed(rules(module, emit_error))) return failure();
+      if (rules && failed(rules(module, emit_error))) return failure();
       const llvm::Instruction* culprit = FindUnsupported(session_, module, *backend_);
       if (culprit == nullptr) return success();
       const mlir::Location location = locator_.Of(*culprit);
@@ -146,8 +147,15 @@ class Attempt {
     std::string name = instruction.getOpcodeName();
     if (call != nullptr) {
       name = call->getCalledOperand()->getName();
-    } else if (instruction.getNumOperands() > 0) {
-      name += " on " + Printed(*instruction.getOperand(0)->getType());
+    } else if (!instruction.getType()->isVoidTy() || instruction.getNumOperands() > 0) {
+      const bool has_result = !instruction.getType()->isVoidTy() && !llvm::isa<llvm::CmpInst>(instruction);
+      name += " of " + Printed(*(has_result ? &instruction : instruction.getOperand(0))->getType());
+    }
+    if (const auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction)) {
+      name += ", aligned to " + std::to_string(atomic->getAlign().value());
+    }
+    if (const auto scope = llvm::getAtomicSyncScopeID(&instruction); scope && *scope != llvm::SyncScope::System) {
+      name += ", in scope \"" + instruction.getContext().getSyncScopeName(*scope)->str() + "\"";
     }
     std::string op_name;
     if (const mlir::FileLineColRange position = PositionOf(location);

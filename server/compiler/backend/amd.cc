@@ -75,8 +75,8 @@ class AmdBackend : public Backend {
     return failure(session_.has_errors());
   }
 
-  LogicalResult LinkVendorLibraries(llvm::Module& module) override {
-    return LinkAmdLibraries(session_, module, controls_, machine);
+  LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) override {
+    return LinkAmdLibraries(session_, module, controls_, machine, locator);
   }
 
   bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const override {

@@ -44,13 +44,12 @@ FailureOr<uint64_t> IsaVersion(Session& session, llvm::StringRef chip) {
 
 // Turns OpenCL's printf into writes to its buffer. LLVM would do so only after
 // linking, too late to bring in the function that finds the buffer.
-void BindOpenClPrintf(Session& session, llvm::Module& module, const MachineSpec& machine) {
+void BindOpenClPrintf(Session& session, llvm::Module& module, const MachineSpec& machine, Locator& locator) {
   const llvm::Function* printf = module.getFunction("printf");
-  if (printf == nullptr || !printf->isDeclaration() || printf->arg_empty()) return;
+  if (printf == nullptr || !printf->isDeclaration() || printf->arg_empty() || printf->use_empty()) return;
   const auto* format = llvm::dyn_cast<llvm::PointerType>(printf->getArg(0)->getType());
   if (format == nullptr || format->getAddressSpace() != kConstantSpace) {
-    mlir::emitError(session.location)
-        << "undefined function 'printf': AMD chips have no C library; use gpu.printf";
+    mlir::emitError(locator.OfUse(*printf)) << "undefined function 'printf': AMD chips have no C library; use gpu.printf";
     return;
   }
   llvm::cantFail(
@@ -60,8 +59,8 @@ void BindOpenClPrintf(Session& session, llvm::Module& module, const MachineSpec&
 }  // namespace
 
 LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const AmdControls& controls,
-                               const MachineSpec& machine) {
-  BindOpenClPrintf(session, module, machine);
+                               const MachineSpec& machine, Locator& locator) {
+  BindOpenClPrintf(session, module, machine, locator);
   const bool opencl = Declares(module, "__printf_alloc");
   const bool ocml = Declares(module, "__ocml_");
   if (session.has_errors()) return failure();

@@ -4,6 +4,7 @@
 
 #include "llvm/IR/Module.h"
 #include "server/compiler/support/session.h"
+#include "server/compiler/support/locator.h"
 
 namespace kiln {
 
@@ -19,7 +20,7 @@ struct AmdControls {
 // Links what `module` declares of ocml, ockl and opencl. A control constant that the
 // module defines itself stands.
 LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const AmdControls& controls,
-                               const MachineSpec& machine);
+                               const MachineSpec& machine, Locator& locator);
 
 }  // namespace kiln
 

@@ -18,7 +18,8 @@ mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip) {
 }
 
 bool IsForeign(mlir::Attribute target) {
-  return !llvm::is_contained({"nvvm", "rocdl"}, target.getDialect().getNamespace());
+  return !llvm::is_contained({"nvvm.target", "rocdl.target"},
+                             target.getAbstractAttribute().getName());
 }
 
 std::optional<std::string> CheckTarget(Session& session, mlir::Attribute target,

@@ -58,7 +58,7 @@ class Backend {
   virtual LogicalResult Configure(llvm::Module& module, Locator& locator) = 0;
 
   // Links in what the module needs of the vendor's libraries.
-  virtual LogicalResult LinkVendorLibraries(llvm::Module& module) = 0;
+  virtual LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) = 0;
 
   // Whether an object may leave this symbol undefined.
   virtual bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const = 0;

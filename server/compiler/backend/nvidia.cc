@@ -101,7 +101,7 @@ class NvidiaBackend : public Backend {
     return success();
   }
 
-  LogicalResult LinkVendorLibraries(llvm::Module& module) override {
+  LogicalResult LinkVendorLibraries(llvm::Module& module, Locator&) override {
     if (!Declares(module, "__nv_")) return success();
     return LinkVendorLibrary(session_, module, kLibdevice);
   }
@@ -180,6 +180,11 @@ LogicalResult CheckChipAndFeatures(NVVMTargetAttr target, mlir::Location locatio
     EmitUnknownChip(location, target.getChip(), NvidiaChips());
     return failure();
   }
+  for (const llvm::StringRef feature : llvm::split(target.getFeatures(), ',')) {
+    if (feature.starts_with("+ptx") && feature.compare_numeric(DefaultFeatures()) > 0) {
+      return mlir::emitError(location) << "feature '" << feature << "' asks for a newer PTX version than this server has; its newest is '" << DefaultFeatures() << "'";
+    }
+  }
   const auto features = ParseFeatures(target.getFeatures(), Tables(), location);
   if (failed(features)) return failure();
   for (const auto& [name, on] : *features) {
@@ -195,8 +200,8 @@ FailureOr<std::vector<std::string>> CollectFlags(Session& session, NVVMTargetAtt
                                                  mlir::Location location) {
   const auto& requested = session.options().assembler_flags();
   std::vector<std::string> flags(requested.begin(), requested.end());
-  if (const std::optional<mlir::NamedAttribute> own = target.getCmdOptions()) {
-    const mlir::Attribute value = own->getValue();
+  if (target.hasCmdOptions()) {
+    const mlir::Attribute value = target.getCmdOptions()->getValue();
     const auto list = llvm::dyn_cast<mlir::ArrayAttr>(value);
     for (const mlir::Attribute entry : list ? list.getValue() : llvm::ArrayRef(value)) {
       const auto text = llvm::dyn_cast<mlir::StringAttr>(entry);

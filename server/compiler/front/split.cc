@@ -86,6 +86,13 @@ class Planner {
     if (target && !llvm::is_contained(requested_, target)) requested_.push_back(target);
   }
 
+  // Gives none, and the first time an error, for a target that is not valid.
+  std::optional<std::string> ChipOf(mlir::Attribute target, gpu::GPUModuleOp module) {
+    const auto [known, is_new] = chips_.try_emplace(target);
+    if (is_new) known->second = CheckTarget(session_, target, module.getLoc());
+    return known->second;
+  }
+
   // Adds a unit, as yet without code, for each target of `module`.
   LogicalResult AddUnits(gpu::GPUModuleOp module, bool from_mlir) {
     if (!requested_.empty())
@@ -96,10 +103,9 @@ class Planner {
     if ((requested_.empty() || emits_mlir()) && failed(CheckHandler(module))) return failure();
     session_.module_name = QualifiedName(module);
     for (const mlir::Attribute target : module.getTargetsAttr()) {
-      auto [known, is_new] = chips_.try_emplace(target);
-      if (is_new) known->second = CheckTarget(session_, target, module.getLoc());
-      if (!known->second) continue;
-      session_.target_name = *known->second;
+      const std::optional<std::string> chip = ChipOf(target, module);
+      if (!chip) continue;
+      session_.target_name = *chip;
       if (failed(CheckSchedule(session_, from_mlir, IsForeign(target)))) continue;
       vendors_.insert(target.getDialect().getNamespace());
       task::Unit& unit = *plan_.add_units();
@@ -139,11 +145,13 @@ class Planner {
 
   // Brings the input to the form in which all its device code is in gpu.modules.
   LogicalResult Prepare(mlir::ModuleOp root) {
-    if (!requested_.empty()) {
-      // MLIR verifies a module against its targets, and these no longer count.
-      root.walk([](gpu::GPUModuleOp module) { module.removeTargetsAttr(); });
-    }
-    if (failed(VerifyMlir(root)) || failed(CheckLaunches(root))) return failure();
+    // MLIR verifies a module against its targets, and is cryptic about a misspelt one.
+    root.walk([&](gpu::GPUModuleOp module) {
+      if (!requested_.empty()) module.removeTargetsAttr();
+      if (!module.getTargetsAttr()) return;
+      for (const mlir::Attribute target : module.getTargetsAttr()) ChipOf(target, module);
+    });
+    if (session_.has_errors() || failed(VerifyMlir(root)) || failed(CheckLaunches(root))) return failure();
     const std::string& pipeline = session_.options().pass_pipeline();
     if (!pipeline.empty() &&
         (failed(session_.Enter(Step::kLower)) || failed(RunMlirPipeline(pipeline, root)) ||
@@ -191,7 +199,6 @@ class Planner {
   const task::Split& split_;
   task::Plan& plan_;
   std::vector<mlir::Attribute> requested_;
-  // The chip of each target seen so far; none for those that are not valid.
   llvm::DenseMap<mlir::Attribute, std::optional<std::string>> chips_;
   std::set<llvm::StringRef> vendors_;
   mlir::ModuleOp last_code_;

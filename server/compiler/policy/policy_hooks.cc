@@ -171,23 +171,33 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
   return success();
 }
 
-Hooks PolicyHooks::MakeHooks() {
-  const auto at = [this](v1::Stage stage) {
-    return [this, stage](auto& output, EmitError emit_error) {
+template <typename Output>
+void PolicyHooks::Install(v1::Stage stage, Hook<Output>& hook) {
+  // A fatbin holds the assembly too.
+  const bool is_wanted = stage == schedule_.output_stage ||
+                         (stage == v1::ISA && ObjectFormat(session_.options()) == v1::EMIT_FATBIN);
+  if (is_wanted || !RulesAt(stage).empty() || llvm::is_contained(session_.job.client_hooks(), stage)) {
+    hook = [this, stage](Output& output, EmitError emit_error) {
       return RunStage(stage, output, emit_error);
     };
-  };
-  return {.mlir = at(v1::MLIR),
-          .initial = at(v1::INITIAL),
-          .user_linked =
-              [this](llvm::Module& module, EmitError) {
-                Check(v1::INITIAL, module, /*enforced_only=*/true);
-                return success();
-              },
-          .linked = at(v1::LINKED),
-          .optimized = at(v1::OPTIMIZED),
-          .isa = at(v1::ISA),
-          .object = at(v1::OBJECT)};
+  }
+}
+
+Hooks PolicyHooks::MakeHooks() {
+  Hooks hooks;
+  Install(v1::MLIR, hooks.mlir);
+  Install(v1::INITIAL, hooks.initial);
+  Install(v1::LINKED, hooks.linked);
+  Install(v1::OPTIMIZED, hooks.optimized);
+  Install(v1::ISA, hooks.isa);
+  Install(v1::OBJECT, hooks.object);
+  if (hooks.initial) {
+    hooks.user_linked = [this](llvm::Module& module, EmitError) {
+      Check(v1::INITIAL, module, /*enforced_only=*/true);
+      return success();
+    };
+  }
+  return hooks;
 }
 
 v1::Output PolicyHooks::NewOutput(v1::Stage stage, std::string data) const {

@@ -34,6 +34,9 @@ class PolicyHooks {
 
  private:
   template <typename Output>
+  void Install(v1::Stage stage, Hook<Output>& hook);
+
+  template <typename Output>
   LogicalResult RunStage(v1::Stage stage, Output& output, EmitError emit_error);
 
   // `stage` says whose rules; only the operator's if `enforced_only`.

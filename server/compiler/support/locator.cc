@@ -90,11 +90,13 @@ void Locator::Report(const llvm::DiagnosticInfo& info) {
   } else if (const auto* limit = llvm::dyn_cast<llvm::DiagnosticInfoResourceLimit>(&info)) {
     stream << limit->getResourceName() << " (" << limit->getResourceSize() << ") exceeds limit ("
            << limit->getResourceLimit() << ") in '" << limit->getFunction().getName() << "'";
+    over_limit = true;
     location = OfSymbol(limit->getFunction().getName());
   } else if (const auto* assembler = llvm::dyn_cast<llvm::DiagnosticInfoSrcMgr>(&info)) {
     stream << assembler->getSMDiag().getMessage();
     const llvm::StringRef line = assembler->getSMDiag().getLineContents().trim();
     if (!line.empty()) stream << ", in assembly `" << line << "`";
+    if (message.starts_with("Could not find inc")) stream << "; assembly cannot read the server's files";
   } else {
     llvm::DiagnosticPrinterRawOStream printer(stream);
     info.print(printer);

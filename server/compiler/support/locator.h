@@ -42,6 +42,8 @@ class Locator {
 
   // Whether line tables might have given a better place for some diagnostic.
   bool rough = false;
+  // Whether LLVM has reported a whole function as being over one of the chip's limits.
+  bool over_limit = false;
 
  private:
   mlir::Location At(llvm::StringRef file, unsigned line, unsigned column);

@@ -40,7 +40,8 @@ void Session::Record(mlir::Diagnostic& diagnostic) {
     to.set_message(ToValidUtf8(llvm::StringRef(from.str()).trim(), kMaxMessageBytes));
     to.set_module(module_name);
     to.set_target(target_name);
-    if (const mlir::FileLineColRange position = PositionOf(from.getLocation())) {
+    const mlir::FileLineColRange own = PositionOf(from.getLocation());
+    if (const mlir::FileLineColRange position = own ? own : PositionOf(location)) {
       to.set_file(ToValidUtf8(position.getFilename().strref(), kMaxMessageBytes));
       to.set_line(position.getStartLine());
       to.set_column(position.getStartColumn());
