@@ -1,0 +1,74 @@
+"""Seeded generators of kernels, as a tensor compiler would emit them."""
+
+import random
+
+MATH = ["exp", "log", "tanh", "erf", "sqrt", "rsqrt", "exp2", "log2", "log1p", "expm1", "atan"]
+ARITHMETIC = ["addf", "subf", "mulf", "divf", "maximumf"]
+
+
+def body(rng: random.Random, steps: int, calls: int) -> list[str]:
+    """Statements that compute `%out` from `%v0` and `%v1`, with `calls` math calls."""
+    lines = []
+    call_at = set(rng.sample(range(steps), calls))
+    for step in range(steps):
+        last, result = f"%v{step + 1}", f"%v{step + 2}"
+        if step in call_at:
+            lines.append(f"{result} = math.{rng.choice(MATH)} {last} : f32")
+            continue
+        other = f"%v{rng.randrange(max(0, step - 30), step + 1)}"
+        if step % 2:
+            other = f"%k{step}"
+            lines.append(f"{other} = arith.constant {rng.uniform(0.5, 9):.6e} : f32")
+        lines.append(f"{result} = arith.{rng.choice(ARITHMETIC)} {last}, {other} : f32")
+    return [*lines, f"%out = arith.addf %v{steps + 1}, %v0 : f32"]
+
+
+def kernel(rng: random.Random, name: str, steps: int = 8, calls: int = 3) -> str:
+    statements = "\n      ".join(body(rng, steps, calls))
+    return f"""\
+  gpu.func @{name}(%a: memref<?xf32>, %b: memref<?xf32>, %c: memref<?xf32>) kernel {{
+    %zero = arith.constant 0 : index
+    %n = memref.dim %c, %zero : memref<?xf32>
+    %i = gpu.global_id x
+    %inside = arith.cmpi ult, %i, %n : index
+    scf.if %inside {{
+      %v0 = memref.load %a[%i] : memref<?xf32>
+      %v1 = memref.load %b[%i] : memref<?xf32>
+      {statements}
+      memref.store %out, %c[%i] : memref<?xf32>
+    }}
+    gpu.return
+  }}
+"""
+
+
+def module(rng: random.Random, name: str = "m", kernels: int = 1, **size: int) -> str:
+    functions = "".join(kernel(rng, f"{name}_k{i}", **size) for i in range(kernels))
+    return f"gpu.module @{name} {{\n{functions}}}\n"
+
+
+def large_module(rng: random.Random) -> str:
+    return module(rng, "large", steps=1500, calls=100)
+
+
+def host_program(rng: random.Random, launches: int = 1) -> str:
+    """Host code with `launches` kernels still inside it, as gpu.launch."""
+    regions = ""
+    for _ in range(launches):
+        statements = "\n    ".join(body(rng, 8, 3))
+        regions += f"""\
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %one, %gy = %one, %gz = %one)
+             threads(%i, %ty, %tz) in (%sx = %n, %sy = %one, %sz = %one) {{
+    %v0 = memref.load %a[%i] : memref<?xf32>
+    %v1 = memref.load %b[%i] : memref<?xf32>
+    {statements}
+    memref.store %out, %a[%i] : memref<?xf32>
+    gpu.terminator
+  }}
+"""
+    return f"""\
+func.func @main(%a: memref<?xf32>, %b: memref<?xf32>, %n: index) {{
+  %one = arith.constant 1 : index
+{regions}  return
+}}
+"""
