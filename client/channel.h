@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "client/address.h"
 #include "client/client.h"
-#include "client/descriptor.h"
+#include "common/descriptor.h"
 
 namespace kiln {
 

@@ -13,8 +13,8 @@
 #include "client/attachments.h"
 #include "client/compile_call.h"
 #include "client/connection.h"
-#include "client/descriptor.h"
 #include "client/diagnostic.h"
+#include "common/descriptor.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -154,7 +154,7 @@ absl::Status Client::Shutdown() {
         v1::ShutdownResponse response;
         return stub.Shutdown(&context, {}, &response);
       });
-  if (status.ok() && process.valid()) {
+  if (status.ok() && process) {
     pollfd exited{.fd = process.get(), .events = POLLIN};
     TEMP_FAILURE_RETRY(poll(&exited, 1, -1));
   }

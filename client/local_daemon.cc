@@ -65,7 +65,7 @@ absl::StatusOr<UnixSocket> LocalDaemon::Connect() const {
 
   const std::string path = socket_ + ".start";
   const Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (!lock.valid() || TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) {
+  if (!lock || TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) {
     return absl::ErrnoToStatus(errno, "cannot lock '" + path + "'");
   }
   return StartAndConnect();
@@ -82,7 +82,7 @@ bool LocalDaemon::IsOutdated(pid_t pid) const {
 
 bool LocalDaemon::IsSocketOwned() const {
   const Descriptor lock(open((socket_ + ".lock").c_str(), O_RDONLY | O_CLOEXEC));
-  return lock.valid() && flock(lock.get(), LOCK_SH | LOCK_NB) != 0;
+  return lock && flock(lock.get(), LOCK_SH | LOCK_NB) != 0;
 }
 
 absl::StatusOr<pid_t> LocalDaemon::Start() const {
@@ -93,7 +93,7 @@ absl::StatusOr<pid_t> LocalDaemon::Start() const {
   fs::remove(stamp_path, ignored);
   const Descriptor null(open("/dev/null", O_RDONLY | O_CLOEXEC));
   const Descriptor log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-  if (!log.valid()) return absl::ErrnoToStatus(errno, "cannot write '" + log_path + "'");
+  if (!log) return absl::ErrnoToStatus(errno, "cannot write '" + log_path + "'");
 
   const std::string identity = IdentityOf(program_);
   const absl::StatusOr<pid_t> pid =

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "client/descriptor.h"
+#include "common/descriptor.h"
 
 namespace kiln {
 
@@ -42,7 +42,7 @@ absl::StatusOr<pid_t> SpawnSession(std::vector<std::string> command,
   for (std::string& word : command) argv.push_back(word.data());
   argv.push_back(nullptr);
   pid_t pid = 0;
-  const int error = copies.back().valid()
+  const int error = copies.back()
                         ? posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), environ)
                         : EMFILE;
   posix_spawnattr_destroy(&attributes);

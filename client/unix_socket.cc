@@ -16,8 +16,7 @@ absl::StatusOr<UnixSocket> ConnectUnix(const std::string& path) {
   const timeval patience{.tv_sec = 30};
   ucred peer{};
   socklen_t size = sizeof(peer);
-  if (!fd.valid() ||
-      setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0 ||
+  if (!fd || setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0 ||
       connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
       getsockopt(fd.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     return absl::UnavailableError(std::generic_category().message(errno));

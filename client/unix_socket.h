@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/descriptor.h"
+#include "common/descriptor.h"
 
 namespace kiln {
 

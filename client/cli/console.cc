@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
-#include "client/descriptor.h"
+#include "common/descriptor.h"
 #include "common/text.h"
 
 namespace kiln::cli {

@@ -69,18 +69,20 @@ std::string FormatDiagnostic(const v1::Diagnostic& diagnostic, const std::string
     absl::StrAppend(&place, ":", diagnostic.line());
     if (diagnostic.column() != 0) absl::StrAppend(&place, ":", diagnostic.column());
   }
-  std::string message(absl::StripTrailingAsciiWhitespace(diagnostic.message()));
+  const std::string message(absl::StripTrailingAsciiWhitespace(diagnostic.message()));
+  const size_t end = std::min(message.find('\n'), message.size());
+  std::string headline = message.substr(0, end);
   if (!diagnostic.target().empty() && diagnostic.severity() != v1::NOTE) {
     const std::string unit = diagnostic.module().empty() ? "" : diagnostic.module() + ", ";
-    message.insert(std::min(message.find('\n'), message.size()),
-                   " [" + ToValidUtf8(unit, kContextBytes) + diagnostic.target() + "]");
+    absl::StrAppend(&headline, " [", ToValidUtf8(unit, kContextBytes), diagnostic.target(), "]");
   }
   std::string text = absl::StrCat(Styled(colour, "1", Printable(place) + ":"), " ",
                                   Label(diagnostic.severity(), colour), " ",
-                                  Styled(colour, "1", Printable(message)), "\n");
-  if (diagnostic.file() != name) return text;
-  const std::optional<std::string_view> line = LineOf(source, diagnostic.line());
-  return line ? text + Excerpt(*line, diagnostic.column(), colour) : text;
+                                  Styled(colour, "1", Printable(headline)), "\n");
+  if (const auto line = LineOf(source, diagnostic.file() == name ? diagnostic.line() : 0)) {
+    text += Excerpt(*line, diagnostic.column(), colour);
+  }
+  return end == message.size() ? text : text + Printable(message.substr(end + 1)) + "\n";
 }
 
 }  // namespace kiln::cli

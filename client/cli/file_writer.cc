@@ -12,7 +12,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "client/descriptor.h"
+#include "common/descriptor.h"
 
 namespace kiln::cli {
 namespace {
@@ -49,13 +49,13 @@ Descriptor CreateBeside(const fs::path& name, fs::path& temporary) {
   while (true) {
     fs::path path = name.parent_path() / absl::StrCat(".kiln-", getpid(), "-", counter++, ".tmp");
     Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (fd.valid()) temporary = std::move(path);
-    if (fd.valid() || errno != EEXIST) return fd;
+    if (fd) temporary = std::move(path);
+    if (fd || errno != EEXIST) return fd;
   }
 }
 
 absl::Status WriteAndClose(Descriptor fd, const FileToWrite& file) {
-  if (!fd.valid() || !WriteAll(fd.get(), file.data) || close(fd.release()) != 0) {
+  if (!fd || !WriteAll(fd.get(), file.data) || close(fd.release()) != 0) {
     return WriteError(file.path);
   }
   return absl::OkStatus();
@@ -63,7 +63,7 @@ absl::Status WriteAndClose(Descriptor fd, const FileToWrite& file) {
 
 absl::Status WriteInPlace(const FileToWrite& file) {
   Descriptor fd(open(file.path.c_str(), O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC));
-  if (!fd.valid()) return WriteError(file.path);
+  if (!fd) return WriteError(file.path);
   const absl::Status suitable = CheckNotBinaryOnTerminal(fd.get(), file.data);
   return suitable.ok() ? WriteAndClose(std::move(fd), file) : suitable;
 }

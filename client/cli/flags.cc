@@ -177,6 +177,7 @@ void AddCompileFlags(CLI::App& app, Invocation& call) {
   Value(app, "INPUT", "", "MLIR or LLVM IR, as text or binary; - is standard input",
         Onto(call.inputs))
       ->expected(1, -1)
+      ->allow_extra_args()
       ->required();
   Value(app, "-o,--output", "PATH", "FILE or - for one output, DIR/ for any number",
         Into(call.output));

@@ -10,8 +10,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "client/descriptor.h"
 #include "client/spawn.h"
+#include "common/descriptor.h"
 #include "common/text.h"
 
 namespace kiln::cli {
@@ -57,8 +57,8 @@ absl::StatusOr<Finished> Run(const std::string& command, const v1::HookCall& cal
                              const std::stop_token& stop) {
   const Descriptor in(memfd_create("kiln-hook", MFD_CLOEXEC));
   Pipe out, err, lifeline;
-  if (!in.valid() || !out.reader.valid() || !err.reader.valid() || !lifeline.reader.valid() ||
-      !WriteAll(in.get(), input) || lseek(in.get(), 0, SEEK_SET) != 0) {
+  if (!in || !out.reader || !err.reader || !lifeline.reader || !WriteAll(in.get(), input) ||
+      lseek(in.get(), 0, SEEK_SET) != 0) {
     return absl::ErrnoToStatus(errno, "cannot pass the stage's output on");
   }
   const absl::StatusOr<pid_t> pid = SpawnSession(

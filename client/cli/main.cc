@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/synchronization/mutex.h"
 #include "client/cli/command_line.h"
 #include "client/cli/run.h"
 #include "client/cli/worker.h"
@@ -39,6 +40,8 @@ ExitStatus Main(std::vector<std::string> arguments, const Session& session) {
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {
+  // Debian's Abseil checks every lock for cycles unless told not to.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // Each failure comes back as a status, which gRPC would also log in its own words.
   if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
   kiln::cli::Console console(kiln::cli::Console::kStandardStreams);

@@ -10,7 +10,7 @@
 #include <sstream>
 
 #include "absl/strings/ascii.h"
-#include "client/descriptor.h"
+#include "common/descriptor.h"
 
 namespace kiln::cli {
 namespace {

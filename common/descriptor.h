@@ -1,5 +1,5 @@
-#ifndef KILN_CLIENT_DESCRIPTOR_H_
-#define KILN_CLIENT_DESCRIPTOR_H_
+#ifndef KILN_COMMON_DESCRIPTOR_H_
+#define KILN_COMMON_DESCRIPTOR_H_
 
 #include <unistd.h>
 
@@ -20,10 +20,10 @@ class Descriptor {
     return *this;
   }
   ~Descriptor() {
-    if (valid()) close(fd_);
+    if (fd_ >= 0) close(fd_);
   }
 
-  bool valid() const { return fd_ >= 0; }
+  explicit operator bool() const { return fd_ >= 0; }
   int get() const { return fd_; }
   int release() { return std::exchange(fd_, -1); }
 
@@ -38,4 +38,4 @@ bool ReadAll(int fd, size_t limit, std::string& content);
 
 }  // namespace kiln
 
-#endif  // KILN_CLIENT_DESCRIPTOR_H_
+#endif  // KILN_COMMON_DESCRIPTOR_H_
