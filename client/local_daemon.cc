@@ -96,10 +96,9 @@ absl::StatusOr<pid_t> LocalDaemon::Start() const {
   if (!log) return absl::ErrnoToStatus(errno, "cannot write '" + log_path + "'");
 
   const std::string identity = IdentityOf(program_);
-  const absl::StatusOr<pid_t> pid =
-      SpawnSession({program_, "--listen", "unix:" + socket_, "--idle-exit", kIdleSeconds,
-                    "--log-file", log_path},
-                   {null.get(), log.get(), log.get()}, "/");
+  absl::StatusOr<pid_t> pid = SpawnSession({program_, "--listen", "unix:" + socket_, "--idle-exit",
+                                            kIdleSeconds, "--log-file", log_path},
+                                           {null.get(), log.get(), log.get()}, "/");
   if (!pid.ok()) {
     return absl::FailedPreconditionError(absl::StrCat(
         pid.status().message(), "; install kilnd there, or name a server in KILN_SERVER"));

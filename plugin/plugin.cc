@@ -132,7 +132,7 @@ class ModuleToBinary : public mlir::PassWrapper<ModuleToBinary, mlir::OperationP
     request.mutable_input()->set_content(std::move(input));
     request.set_no_cache(no_cache_);
     request.mutable_options()->mutable_mlir()->set_bytecode(true);
-    const absl::Status applied = ApplyUpstreamOptions(
+    absl::Status applied = ApplyUpstreamOptions(
         {.format = format_, .opts = opts_, .section = section_}, *request.mutable_options());
     if (!applied.ok()) return applied;
     for (const std::string& name : libraries_) {

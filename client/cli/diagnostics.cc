@@ -44,7 +44,7 @@ std::string Excerpt(std::string_view line, uint32_t column, bool colour) {
   while (end < line.size() && end > caret && IsContinuation(line[end])) --end;
   const std::string before =
       (begin > 0 ? "..." : "") + Printable(line.substr(begin, caret - begin));
-  const std::string shown =
+  std::string shown =
       before + Printable(line.substr(caret, end - caret)) + (end < line.size() ? "...\n" : "\n");
   if (column == 0) return shown;
   std::string indent;

@@ -11,6 +11,7 @@ import grpc
 import pytest
 from kiln.v1 import kiln_pb2 as api
 from kiln.v1 import policy_pb2
+from support.certificates import Authority, Identity
 from support.client import ELF, KILN, expect, library, linking_module, module, new_user, write
 from support.programs import Daemon, Run, check, free_port, run
 from support.scripted_server import Script, ScriptedServer, success
@@ -200,21 +201,20 @@ def test_a_token_stays_on_loopback() -> None:
     assert server.metadata[0]["authorization"] == "Bearer sesame"
 
 
-def test_tls() -> None:
-    for name in ["server", "stranger"]:
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        check("openssl", *request.split(), "-addext", "subjectAltName=DNS:localhost", *files)
+def test_tls(tmp_path: Path) -> None:
+    ours, other = Authority(tmp_path), Authority(tmp_path, "other")
+    server, client = ours.issue("server"), ours.issue("client")
     port = free_port()
-    flags = "--tls-cert server.pem --tls-key server.key --tls-client-ca server.pem".split()
+    flags = ["--tls-cert", server.cert, "--tls-key", server.key, "--tls-client-ca", ours.cert]
+
+    def attempt(authority: Path, identity: Identity) -> Run:
+        env = {"KILN_TLS_CA": authority, "KILN_TLS_CERT": identity.cert}
+        flags = ["--tls-key", identity.key, "--retry-for", 0.2]
+        return compile_on(f"localhost:{port}", *flags, env=env)
+
     with Daemon("--listen", f"127.0.0.1:{port}", *flags):
-
-        def attempt(authority: str, identity: str) -> Run:
-            env = {"KILN_TLS_CA": authority, "KILN_TLS_CERT": f"{identity}.pem"}
-            flags = ["--tls-key", f"{identity}.key", "--retry-for", 0.2]
-            return compile_on(f"localhost:{port}", *flags, env=env)
-
-        expect(attempt("server.pem", "server"), 0)
-        expect(attempt("stranger.pem", "server"), 3, "--tls-ca")
-        expect(attempt("server.pem", "stranger"), 3, "--tls-cert")
-        expect(attempt(write("empty.pem", "").name, "server"), 2, "holds no certificate")
+        expect(attempt(ours.cert, client), 0)
+        expect(attempt(other.cert, client), 3, "--tls-ca")
+        expect(attempt(ours.cert, other.issue("client")), 3, "--tls-cert")
+        expect(attempt(ours.cert, Identity(client.cert, server.key)), 3, "--tls-key")
+        expect(attempt(write("empty.pem", ""), client), 2, "holds no certificate")

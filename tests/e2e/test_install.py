@@ -110,7 +110,8 @@ def test_kiln_add_kernels_with_ninja(env: Env, tmp_path: Path) -> None:
     write(source / "CMakeLists.txt", project + "add_subdirectory(more)\n")
     shutil.copy(SOFTPLUS, source)
     more = """
-        kiln_add_kernels(linked SOURCES k.mlir EMIT mlir OPTIONS --object-format=isa POLICIES p.txtpb)
+        kiln_add_kernels(linked SOURCES k.mlir EMIT mlir OPTIONS --object-format=isa
+            POLICIES p.txtpb)
         kiln_add_kernels(several SOURCES two.mlir ALL_MODULES OUTPUT_DIRECTORY objects)
         kiln_add_kernels(whole SOURCES two.mlir EMIT mlir OUTPUTS_VARIABLE made)
         file(WRITE ${PROJECT_BINARY_DIR}/made "${made}")"""
