@@ -9,7 +9,7 @@ find_library(KILN_MIMALLOC mimalloc REQUIRED)
 find_library(KILN_GRPC_REFLECTION libgrpc++_reflection.a REQUIRED)
 
 # The parts that hold no concurrency of their own. The tests' sanitized daemons reuse them.
-add_library(kiln_server_base STATIC base/log.cc flags.cc pool/cpus.cc)
+add_library(kiln_server_base STATIC base/log.cc base/memory.cc flags.cc pool/cpus.cc)
 kiln_generate_protos(kiln_server_base ROOT ${PROJECT_SOURCE_DIR} OUTPUT_DIR ${PROJECT_BINARY_DIR}
   PROTOS server/cache/entry.proto)
 target_compile_options(kiln_server_base PUBLIC -Wthread-safety)
@@ -51,7 +51,6 @@ target_precompile_headers(kiln_server PRIVATE <algorithm> <condition_variable> <
   <functional> <thread> <absl/status/statusor.h> <absl/strings/str_cat.h>
   <server/cache/entry.pb.h>)
 
-if(TARGET kiln_compiler)
 add_executable(kilnd main.cc)
 # mimalloc replaces malloc and operator new by being loaded before the C and C++ libraries.
 target_link_libraries(kilnd PRIVATE ${KILN_MIMALLOC} kiln_server kiln_compiler
@@ -60,4 +59,3 @@ target_link_libraries(kilnd PRIVATE ${KILN_MIMALLOC} kiln_server kiln_compiler
 target_link_options(kilnd PRIVATE -no-pie LINKER:--gc-sections)
 set_target_properties(kilnd PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/../lib/kiln")
-endif()

@@ -8,6 +8,7 @@
 
 #include "common/version.h"
 #include "server/base/log.h"
+#include "server/base/memory.h"
 #include "server/flags.h"
 #include "server/pool/channel.h"
 #include "server/pool/worker_main.h"
@@ -90,6 +91,7 @@ absl::Status Run(const Flags& flags) {
 }  // namespace kiln
 
 int main(int argc, char** argv) {
+  kiln::KeepFreedMemory();
   if (argc == 2 && argv[1] == std::string_view(kiln::kWorkerFlag)) return kiln::WorkerMain();
   const std::variant<kiln::Flags, int> flags = kiln::ParseFlags(argc, argv);
   if (const int* status = std::get_if<int>(&flags)) return *status;

@@ -9,6 +9,7 @@
 //                           <-  kHookCall                          any number of times
 //   kHookReply              ->
 //                           <-  kResult
+//   kTrim                   ->                                     between tasks
 //
 // Input may have taken over a worker, so the daemon never blocks on one without a
 // deadline, and takes anything unexpected for its death.
@@ -52,6 +53,7 @@ enum class FrameKind : uint32_t {
   kHookCall,
   kHookReply,
   kResult,
+  kTrim,
 };
 
 struct Frame {

@@ -27,8 +27,9 @@ constexpr auto kFirstBackOff = 20ms;
 constexpr auto kMaxBackOff = 5000ms;
 // How many workers a task is offered to, if they die without having looked at it.
 constexpr int kAttempts = 4;
-// A worker is recycled if it holds more than this after a task, or while idle.
+// A worker is recycled if it holds more than this after a task.
 constexpr uint64_t kMaxKeptBytes = uint64_t{512} << 20;
+// An idle worker above this is asked to trim, and recycled if that is not enough.
 constexpr uint64_t kMaxIdleBytes = 145'000'000;
 
 std::string WithLastWords(const std::string& message, const std::string& output) {
@@ -138,13 +139,7 @@ class ProcessExecutor final : public Executor {
   void Prepare(bool idle) override {
     if (worker_ && tainted_) Retire("fatal error");
     if (worker_ && idle && worker_->Poll(POLLIN, 0ms)) RetireDead();
-    if (worker_ && used_) {
-      const WorkerProcess::Memory memory = worker_->MeasureMemory();
-      if (memory.own > std::min(kMaxKeptBytes, limits_.memory_bytes / 2) ||
-          (idle && memory.resident > kMaxIdleBytes)) {
-        Retire("memory growth");
-      }
-    }
+    if (worker_ && used_ && HasGrown(idle)) Retire("memory growth");
     if (!worker_) Start();
   }
 
@@ -152,6 +147,7 @@ class ProcessExecutor final : public Executor {
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
       if (!worker_ && !Start()) continue;
       used_ = true;
+      trimmed_ = false;
       Conversation conversation(*worker_, work, limits_);
       if (std::optional<task::TaskResult> result = conversation.Run(threads)) {
         tainted_ = result->tainted() || result->only_unit().tainted();
@@ -178,6 +174,14 @@ class ProcessExecutor final : public Executor {
   }
 
  private:
+  bool HasGrown(bool idle) {
+    const WorkerProcess::Memory memory = worker_->MeasureMemory();
+    if (memory.own > std::min(kMaxKeptBytes, limits_.memory_bytes / 2)) return true;
+    if (!idle || memory.resident <= kMaxIdleBytes) return false;
+    Channel channel(worker_->socket(), [](short) { return false; });
+    return std::exchange(trimmed_, true) || !channel.Send(FrameKind::kTrim);
+  }
+
   bool Start() {
     std::this_thread::sleep_for(back_off_);
     absl::StatusOr<std::unique_ptr<WorkerProcess>> spawned = WorkerProcess::Spawn();
@@ -230,6 +234,7 @@ class ProcessExecutor final : public Executor {
   const WorkerEvents events_;
   std::unique_ptr<WorkerProcess> worker_;
   bool used_ = false;
+  bool trimmed_ = false;
   bool tainted_ = false;
   std::chrono::milliseconds back_off_ = 0ms;
   std::string trouble_;

@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "server/base/memory.h"
 #include "server/compiler/compiler.h"
 #include "server/pool/channel.h"
 #include "server/pool/sandbox.h"
@@ -31,7 +32,8 @@ Frame Next(Channel& channel) {
 
 template <typename Message>
 Message Expect(Channel& channel, FrameKind kind) {
-  const Frame frame = Next(channel);
+  Frame frame = Next(channel);
+  for (; frame.kind == FrameKind::kTrim; frame = Next(channel)) TrimMemory();
   Message message;
   Require(frame.kind == kind && message.ParseFromString(frame.payload));
   return message;

@@ -3,51 +3,59 @@
 #include <civetweb.h>
 
 #include <array>
+#include <mutex>
+#include <shared_mutex>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 
 namespace kiln {
-namespace {
 
-// Answers every request, so that the library never looks for a file.
-int Answer(mg_connection* connection) {
-  const mg_request_info& request = *mg_get_request_info(connection);
-  const auto& pages = *static_cast<const HttpPort::Pages*>(request.user_data);
-  const auto found = pages.find(request.local_uri ? request.local_uri : "");
-  const HttpPort::Page page =
-      found == pages.end() ? HttpPort::Page{404, "no such page\n"} : found->second();
-  const std::string head = absl::StrCat(
-      "HTTP/1.1 ", page.status, " ", mg_get_response_code_text(connection, page.status),
-      "\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: ",
-      page.text.size(), "\r\nConnection: close\r\n\r\n");
-  const std::string response =
-      std::string_view(request.request_method) == "HEAD" ? head : head + page.text;
-  mg_write(connection, response.data(), response.size());
-  return page.status;
-}
+struct HttpPort::Site {
+  Page Get(const char* path) {
+    const std::shared_lock lock(mutex);
+    if (pages.empty()) return {503, "stopping\n"};
+    const auto found = pages.find(path ? path : "");
+    return found == pages.end() ? Page{404, "no such page\n"} : found->second();
+  }
 
-}  // namespace
+  // Answers every request, so that the library never looks for a file.
+  static int Answer(mg_connection* connection) {
+    const mg_request_info& request = *mg_get_request_info(connection);
+    const Page page = static_cast<Site*>(request.user_data)->Get(request.local_uri);
+    std::string response = absl::StrCat(
+        "HTTP/1.1 ", page.status, " ", mg_get_response_code_text(connection, page.status),
+        "\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: ",
+        page.text.size(), "\r\nConnection: close\r\n\r\n");
+    if (std::string_view(request.request_method) != "HEAD") response += page.text;
+    mg_write(connection, response.data(), response.size());
+    return page.status;
+  }
+
+  Pages pages;
+  std::shared_mutex mutex;
+};
 
 absl::StatusOr<std::unique_ptr<HttpPort>> HttpPort::Open(const std::string& address, Pages pages) {
-  std::unique_ptr<HttpPort> port(new HttpPort(std::move(pages)));
+  auto site = std::make_unique<Site>();
+  site->pages = std::move(pages);
   // With "+", the library takes IPv4 and IPv6 on one socket, as gRPC does for [::].
   const std::string listen = address.starts_with("[::]:") ? "+" + address.substr(5) : address;
   std::array<const char*, 7> options = {"listening_ports",    listen.c_str(), "num_threads", "8",
                                         "request_timeout_ms", "2000",         nullptr};
   mg_callbacks callbacks{};
-  callbacks.begin_request = Answer;
-  port->server_ = mg_start(&callbacks, &port->pages_, options.data());
-  if (port->server_ == nullptr) {
+  callbacks.begin_request = Site::Answer;
+  if (mg_start(&callbacks, site.get(), options.data()) == nullptr) {
     return absl::InvalidArgumentError("cannot listen on " + address +
                                       "; it must be HOST:PORT, with a port that is free");
   }
-  return port;
+  return std::unique_ptr<HttpPort>(new HttpPort(*site.release()));
 }
 
 HttpPort::~HttpPort() {
-  if (server_ != nullptr) mg_stop(server_);
+  const std::unique_lock lock(site_.mutex);
+  site_.pages.clear();
 }
 
 }  // namespace kiln

@@ -8,8 +8,6 @@
 
 #include "absl/status/statusor.h"
 
-struct mg_context;
-
 namespace kiln {
 
 // Answers GET in plain HTTP, on threads of its own, for probes and for Prometheus.
@@ -23,13 +21,16 @@ class HttpPort {
   using Pages = std::map<std::string, std::function<Page()>>;
 
   static absl::StatusOr<std::unique_ptr<HttpPort>> Open(const std::string& address, Pages pages);
+  // No page is called after this. The port itself stays open until the process exits,
+  // because the library takes two seconds to stop.
   ~HttpPort();
 
  private:
-  explicit HttpPort(Pages pages) : pages_(std::move(pages)) {}
+  struct Site;
 
-  Pages pages_;
-  mg_context* server_ = nullptr;
+  explicit HttpPort(Site& site) : site_(site) {}
+
+  Site& site_;
 };
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #include "server/service/server.h"
 
 #include <google/protobuf/stubs/logging.h>
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -13,6 +14,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "absl/synchronization/mutex.h"
 #include "common/version.h"
 #include "server/base/log.h"
 #include "server/service/compile_calls.h"
@@ -25,7 +27,11 @@ namespace {
 // While unsent outputs overfill the queue, readers get only this long.
 constexpr Seconds kShortStall{2};
 
-void CaptureLibraryLogs() {
+void SetUpLibraries() {
+  // Debian's Abseil comes with this on, which takes a global lock in each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // Never undone: gRPC's last shutdown can sleep for ten seconds.
+  grpc_init();
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Log(Level::kWarning, "grpc", {{"message", entry->message}});
   });
@@ -240,7 +246,7 @@ class GrpcServer final : public Server, public AsyncCompileService {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
                                                       std::function<void()> on_drain) {
-  CaptureLibraryLogs();
+  SetUpLibraries();
   auto server = std::make_unique<GrpcServer>(options, std::move(on_drain));
   if (absl::Status booted = server->Boot(); !booted.ok()) return booted;
   return server;

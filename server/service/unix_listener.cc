@@ -65,6 +65,8 @@ absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::Claim(const std::str
 }
 
 absl::Status UnixListener::Listen(Handler handler) {
+  Lock lock(mutex_);
+  if (stopping_) return absl::OkStatus();
   if (listen(socket_.get(), SOMAXCONN) != 0) return Failure(path_);
   thread_ = std::thread([this, handler = std::move(handler)] { Accept(handler); });
   return absl::OkStatus();
@@ -88,17 +90,16 @@ void UnixListener::Accept(const Handler& handler) {
 }
 
 void UnixListener::Release() {
-  std::call_once(released_, [this] {
-    struct stat file{};
-    if (lstat(path_.c_str(), &file) == 0 && file.st_ino == inode_) unlink(path_.c_str());
-    stopping_ = true;
-    shutdown(socket_.get(), SHUT_RDWR);
-    if (thread_.joinable()) thread_.join();
-    socket_ = Descriptor();
-    // A worker that is being spawned can hold a copy of the descriptor for a moment.
-    flock(lock_.get(), LOCK_UN);
-    lock_ = Descriptor();
-  });
+  Lock lock(mutex_);
+  if (stopping_.exchange(true)) return;
+  struct stat file{};
+  if (lstat(path_.c_str(), &file) == 0 && file.st_ino == inode_) unlink(path_.c_str());
+  shutdown(socket_.get(), SHUT_RDWR);
+  if (thread_.joinable()) thread_.join();
+  socket_ = Descriptor();
+  // A worker that is being spawned can hold a copy of the descriptor for a moment.
+  flock(lock_.get(), LOCK_UN);
+  lock_ = Descriptor();
 }
 
 }  // namespace kiln

@@ -6,12 +6,12 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "absl/status/statusor.h"
 #include "server/base/descriptor.h"
+#include "server/base/mutex.h"
 
 namespace kiln {
 
@@ -27,7 +27,7 @@ class UnixListener {
   static absl::StatusOr<std::unique_ptr<UnixListener>> Claim(const std::string& path);
   ~UnixListener() { Release(); }
 
-  // Calls `handler` on a thread of the listener's own.
+  // Calls `handler` on a thread of the listener's own. Does nothing after `Release`.
   absl::Status Listen(Handler handler);
 
   // Gives up the socket and the lock. Open connections live on. Thread-safe.
@@ -43,8 +43,9 @@ class UnixListener {
   // Of the socket's file, or 0 if none was made.
   ino_t inode_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::once_flag released_;
-  std::thread thread_;
+  // Held through `Listen` and `Release`.
+  Mutex mutex_;
+  std::thread thread_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace kiln

@@ -10,10 +10,10 @@ from pathlib import Path
 import grpc
 import pytest
 from support.api import Client, request
-from support.daemons import SANITIZED, Served, failure, http_get, is_alive, process_status
+from support.daemons import UNDER_SANITIZERS, Served, failure, http_get, is_alive, process_status
 from support.programs import free_port, run, wait_until
 
-pytestmark = pytest.mark.parametrize("program", SANITIZED, ids=["asan", "tsan"], scope="module")
+pytestmark = UNDER_SANITIZERS
 ISOLATIONS = ["process", "thread"]
 
 

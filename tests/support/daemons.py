@@ -17,6 +17,10 @@ from support.programs import BIN, ROOT, Daemon, free_port, wait_until
 KILND = BIN / "kilnd"
 # The daemon around tests/unit/server/fake_compiler.cc.
 SANITIZED = [ROOT / "build/tests/kilnd_asan", ROOT / "build/tests/kilnd_tsan"]
+# As a file's `pytestmark`, runs its tests once with each of them as `program`.
+UNDER_SANITIZERS = pytest.mark.parametrize(
+    "program", SANITIZED, ids=["asan", "tsan"], scope="module"
+)
 
 
 def http_get(port: int, path: str) -> tuple[int, str]:

@@ -1,3 +1,8 @@
+add_executable(server_test server_test.cc)
+target_link_libraries(server_test PRIVATE kiln_server kiln_static_grpc GTest::gmock_main)
+target_link_options(server_test PRIVATE -fuse-ld=lld)
+add_test(NAME unit.server COMMAND server_test)
+
 # kilnd_asan and kilnd_tsan: the daemon around a fake compiler, with the pool, the cache and
 # the service instrumented. They load gRPC as shared libraries, so that a sanitizer can tell
 # its uninstrumented code from ours.
@@ -14,4 +19,9 @@ function(kiln_add_sanitized_daemon name sanitizers)
     EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 kiln_add_sanitized_daemon(kilnd_asan address,undefined)
-kiln_add_sanitized_daemon(kilnd_tsan thread)
+kiln_add_sanitized_daemon(kilnd_tsan thread tsan_support.cc)
+target_link_options(kilnd_tsan PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/local_templates.map)
+
+# Never built: it gives clang-tidy the flags of the files that are compiled only as above.
+add_library(sanitized_daemon_sources OBJECT EXCLUDE_FROM_ALL fake_compiler.cc tsan_support.cc)

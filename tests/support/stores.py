@@ -1,0 +1,79 @@
+"""Real Valkey and nginx servers on loopback, as shared caches."""
+
+import socket
+import subprocess
+from pathlib import Path
+from typing import Self
+
+from support.certificates import Identity
+from support.programs import TOOLS, check, free_port, wait_until
+
+
+class Store:
+    """A server that can be stopped and started again on its port. Use it in a `with`."""
+
+    def __init__(self, command: list[object], port: int) -> None:
+        self._command = [str(word) for word in command]
+        self.port = port
+        self.start()
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        wait_until(self._accepts, f"{self._command[0]} to listen")
+
+    def _accepts(self) -> bool:
+        assert self.process.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class Valkey(Store):
+    """Keeps nothing across a restart. With `tls`, the port speaks only TLS."""
+
+    def __init__(self, *flags: object, tls: Identity | None = None) -> None:
+        port = free_port()
+        listen: list[object] = ["--port", port]
+        if tls:
+            listen = ["--port", 0, "--tls-port", port, "--tls-auth-clients", "no"]
+            listen += ["--tls-cert-file", tls.cert, "--tls-key-file", tls.key]
+        server = [TOOLS / "valkey-server", "--bind", "127.0.0.1", "--save", ""]
+        super().__init__([*server, *listen, *flags], port)
+        self.url = f"{'rediss' if tls else 'redis'}://127.0.0.1:{port}"
+
+    def cli(self, *words: object) -> str:
+        return check(TOOLS / "valkey-cli", "-p", self.port, *words).decode().strip()
+
+
+class Nginx(Store):
+    """An HTTP cache set up as Bazel's manual describes, with its files under `root`."""
+
+    def __init__(self, directory: Path, tls: Identity | None = None, login: str = "") -> None:
+        port = free_port()
+        self.root = directory / "cache"
+        settings = [f"listen 127.0.0.1:{port} {'ssl' if tls else ''}", f"root {directory}"]
+        settings += ["dav_methods PUT", "create_full_put_path on", "client_max_body_size 1G"]
+        settings += ["access_log off"]
+        if tls:
+            settings += [f"ssl_certificate {tls.cert}", f"ssl_certificate_key {tls.key}"]
+        if login:
+            (directory / "users").write_text(login.replace(":", ":{PLAIN}", 1) + "\n")
+            settings += ["auth_basic cache", f"auth_basic_user_file {directory}/users"]
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        common = "".join(f"{kind}_temp_path {directory}/temporary;" for kind in kinds)
+        config = directory / "nginx.conf"
+        config.write_text(
+            f"daemon off; master_process off; pid {directory}/pid;"
+            f"events {{}} http {{ {common} server {{ {'; '.join(settings)}; }} }}"
+        )
+        super().__init__(["/usr/sbin/nginx", "-e", directory / "nginx.log", "-c", config], port)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}/cache"
