@@ -148,25 +148,26 @@ class Attempt {
     if (call != nullptr) {
       name = call->getCalledOperand()->getName();
     } else if (!instruction.getType()->isVoidTy() || instruction.getNumOperands() > 0) {
-      const bool has_result = !instruction.getType()->isVoidTy() && !llvm::isa<llvm::CmpInst>(instruction);
+      const bool has_result =
+          !instruction.getType()->isVoidTy() && !llvm::isa<llvm::CmpInst>(instruction);
       name += " of " + Printed(*(has_result ? &instruction : instruction.getOperand(0))->getType());
     }
     if (const auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction)) {
       name += ", aligned to " + std::to_string(atomic->getAlign().value());
     }
-    if (const auto scope = llvm::getAtomicSyncScopeID(&instruction); scope && *scope != llvm::SyncScope::System) {
+    if (const auto scope = llvm::getAtomicSyncScopeID(&instruction);
+        scope && *scope != llvm::SyncScope::System) {
       name += ", in scope \"" + instruction.getContext().getSyncScopeName(*scope)->str() + "\"";
     }
-    std::string op_name;
+    // Lowering can leave several operations at one place, and then none is named.
+    std::vector<std::string> ops;
     if (const mlir::FileLineColRange position = PositionOf(location);
         position && locator_.mlir_module) {
       locator_.mlir_module->walk([&](mlir::Operation* op) {
-        if (PositionOf(op->getLoc()) == position && op->getNumRegions() == 0) {
-          op_name = op->getName().getStringRef();
-        }
+        if (PositionOf(op->getLoc()) == position) ops.emplace_back(op->getName().getStringRef());
       });
     }
-    return op_name.empty() ? name : "'" + op_name + "' (" + name + ")";
+    return ops.size() == 1 ? "'" + ops[0] + "' (" + name + ")" : name;
   }
 
   Session session_;

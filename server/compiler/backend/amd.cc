@@ -76,7 +76,17 @@ class AmdBackend : public Backend {
   }
 
   LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) override {
-    return LinkAmdLibraries(session_, module, controls_, machine, locator);
+    if (failed(LinkAmdLibraries(session_, module, controls_, machine, locator))) return failure();
+    // A function's own features replace the target's, and the libraries' name no wave size.
+    const llvm::StringRef wave64 = "+wavefrontsize64";
+    if (!llvm::StringRef(machine.features).contains(wave64)) return success();
+    for (llvm::Function& function : module) {
+      const llvm::Attribute own = function.getFnAttribute("target-features");
+      if (own.isValid() && !own.getValueAsString().contains(wave64)) {
+        function.addFnAttr("target-features", (own.getValueAsString() + "," + wave64).str());
+      }
+    }
+    return success();
   }
 
   bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const override {

@@ -36,7 +36,10 @@ FailureOr<std::string> RunAssembler(Session& session, const std::string& assembl
     Emit(diagnostic.getKind() == llvm::SourceMgr::DK_Error ? v1::ERROR : v1::WARNING,
          locator.InAssemblyLine(assembly, Syntax::kAmdgpu, std::max(diagnostic.getLineNo(), 0)))
         << diagnostic.getMessage() << ", in assembly `" << diagnostic.getLineContents().trim()
-        << "`";
+        << "`"
+        << (diagnostic.getMessage().starts_with("Could not find inc")
+                ? "; assembly cannot read the server's files"
+                : "");
   };
   llvm::SourceMgr sources(llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(assembly), {});

@@ -44,12 +44,15 @@ FailureOr<uint64_t> IsaVersion(Session& session, llvm::StringRef chip) {
 
 // Turns OpenCL's printf into writes to its buffer. LLVM would do so only after
 // linking, too late to bring in the function that finds the buffer.
-void BindOpenClPrintf(Session& session, llvm::Module& module, const MachineSpec& machine, Locator& locator) {
+void BindOpenClPrintf(Session& session, llvm::Module& module, const MachineSpec& machine,
+                      Locator& locator) {
   const llvm::Function* printf = module.getFunction("printf");
-  if (printf == nullptr || !printf->isDeclaration() || printf->arg_empty() || printf->use_empty()) return;
+  if (printf == nullptr || !printf->isDeclaration() || printf->arg_empty() || printf->use_empty())
+    return;
   const auto* format = llvm::dyn_cast<llvm::PointerType>(printf->getArg(0)->getType());
   if (format == nullptr || format->getAddressSpace() != kConstantSpace) {
-    mlir::emitError(locator.OfUse(*printf)) << "undefined function 'printf': AMD chips have no C library; use gpu.printf";
+    mlir::emitError(locator.OfUse(*printf))
+        << "undefined function 'printf': AMD chips have no C library; use gpu.printf";
     return;
   }
   llvm::cantFail(
@@ -85,12 +88,15 @@ LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const Amd
   DefineControl(module, "__oclc_ABI_version", controls.abi, 32);
 
   // opencl.bc goes first because it calls into the others.
-  if (opencl && failed(LinkVendorLibrary(session, module, "opencl.bc"))) return failure();
-  for (const std::string name : {"ocml", "ockl"}) {
-    if (Declares(module, "__" + name + "_") &&
-        failed(LinkVendorLibrary(session, module, name + ".bc"))) {
-      return failure();
-    }
+  if (opencl && Declares(module, "_Z") && failed(LinkVendorLibrary(session, module, "opencl.bc"))) {
+    return failure();
+  }
+  if (Declares(module, "__ocml_") && failed(LinkVendorLibrary(session, module, "ocml.bc"))) {
+    return failure();
+  }
+  if ((opencl || Declares(module, "__ockl_")) &&
+      failed(LinkVendorLibrary(session, module, "ockl.bc"))) {
+    return failure();
   }
   if (Declares(module, "__oclc_wavefrontsize_log2")) {
     DefineControl(module, "__oclc_wavefrontsize_log2", controls.wave64 ? 6 : 5, 32);

@@ -139,15 +139,25 @@ class NvidiaBackend : public Backend {
   }
 
   std::optional<std::string> Join(const std::vector<AssemblyPart>& parts) const override {
+    // The module's declarations stand between its first kernel's comment and its code.
     std::string joined;
-    std::string_view header;
+    std::string shared;
     for (const AssemblyPart& part : parts) {
-      const std::string_view text = part.text;
-      const size_t start = text.find("\t// .globl\t" + part.first_kernel + "\n");
-      if (start == std::string_view::npos) return std::nullopt;
-      if (joined.empty()) joined = header = text.substr(0, start);
-      if (text.substr(0, start) != header) return std::nullopt;
-      AppendRenumbered(joined, text.substr(start), {"$L__BB", "__local_depot"}, part.first_number);
+      const std::string comment = "\t// .globl\t" + part.first_kernel + "\n";
+      const auto [header, rest] = llvm::StringRef(part.text).split(comment);
+      const size_t start = rest.find(".visible .entry " + part.first_kernel + "(");
+      if (start == llvm::StringRef::npos) return std::nullopt;
+      const llvm::StringRef declarations = rest.take_front(start);
+      if (joined.empty()) {
+        shared = (header + declarations).str();
+        joined = (header + comment + declarations).str();
+      } else if (shared == (header + declarations).str()) {
+        joined += comment;
+      } else {
+        return std::nullopt;
+      }
+      AppendRenumbered(joined, rest.drop_front(start), {"$L__BB", "__local_depot"},
+                       part.first_number);
     }
     return joined;
   }
@@ -182,7 +192,10 @@ LogicalResult CheckChipAndFeatures(NVVMTargetAttr target, mlir::Location locatio
   }
   for (const llvm::StringRef feature : llvm::split(target.getFeatures(), ',')) {
     if (feature.starts_with("+ptx") && feature.compare_numeric(DefaultFeatures()) > 0) {
-      return mlir::emitError(location) << "feature '" << feature << "' asks for a newer PTX version than this server has; its newest is '" << DefaultFeatures() << "'";
+      return mlir::emitError(location)
+             << "feature '" << feature
+             << "' asks for a newer PTX version than this server has; its newest is '"
+             << DefaultFeatures() << "'";
     }
   }
   const auto features = ParseFeatures(target.getFeatures(), Tables(), location);

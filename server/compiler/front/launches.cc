@@ -51,6 +51,7 @@ bool CanBecome(mlir::Type given, mlir::Type parameter, bool host_is_lowered) {
     // Signed integers, and floats that LLVM lacks, become plain integers.
     return !LLVM::isCompatibleType(given) && parameter.isInteger(given.getIntOrFloatBitWidth());
   }
+  if (llvm::isa<mlir::VectorType>(given) && LLVM::isCompatibleType(given)) return false;
   // Aggregates can hold an index, so only their kind is certain.
   return !LLVM::isCompatibleType(given) || given.getTypeID() == parameter.getTypeID();
 }

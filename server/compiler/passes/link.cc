@@ -3,6 +3,7 @@
 #include "llvm/Linker/Linker.h"
 #include "llvm/Transforms/IPO/Internalize.h"
 #include "server/compiler/front/reader.h"
+#include "server/compiler/package.h"
 #include "server/compiler/passes/checks.h"
 
 namespace kiln {
@@ -81,7 +82,15 @@ LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, const Ba
 }
 
 LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name) {
-  auto library = session.workspace.libraries().OpenFor(name, module);
+  // A slice can number the kinds of metadata otherwise, which shows in IR though not in code.
+  const v1::Emit format = ObjectFormat(session.options());
+  const bool shows_ir = format == v1::EMIT_LLVM || format == v1::EMIT_BITCODE ||
+                        llvm::any_of(session.job.policy().hooks(), [](const v1::Hook& hook) {
+                          return hook.capture() || hook.stop();
+                        });
+  LibrarySlices& libraries = session.workspace.libraries();
+  auto library =
+      shows_ir ? libraries.OpenWhole(name, module.getContext()) : libraries.OpenFor(name, module);
   if (library) return Link(module, std::move(*library));
   return mlir::emitError(session.location)
          << "cannot use the device library " << name << ": " << llvm::toString(library.takeError());

@@ -4,8 +4,6 @@
 #include "llvm/TargetParser/TargetParser.h"
 #include "mlir/Dialect/LLVMIR/BasicPtxBuilderInterface.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Pass/PassManager.h"
-#include "mlir/Pass/PassRegistry.h"
 #include "server/compiler/passes/rewrites.h"
 
 namespace kiln {
@@ -41,16 +39,6 @@ LogicalResult CheckVendor(gpu::GPUModuleOp module, const Backend& backend) {
                              << " chips, and the target is " << backend.label;
   });
   return failure(result.wasInterrupted());
-}
-
-LogicalResult RunPasses(mlir::Operation* op, const std::string& pipeline) {
-  if (pipeline.empty()) return success();
-  mlir::PassManager passes(op->getName());
-  // Translation is followed by LLVM's verifier.
-  passes.enableVerifier(false);
-  if (failed(mlir::parsePassPipeline(llvm::StringRef(pipeline).rtrim(','), passes)))
-    return failure();
-  return passes.run(op);
 }
 
 // Passes that leave only what the vendor's conversion takes.
@@ -95,29 +83,44 @@ LogicalResult LowerAll(Session& session, gpu::GPUModuleOp module, const Backend&
   const bool amd = backend.traits->dialect == "rocdl";
 
   llvm::StringSet<> present = UnloweredDialects(module);
-  if (present.contains("linalg") && failed(RunPasses(module, "convert-linalg-to-loops"))) {
+  if (present.contains("linalg") && failed(RunMlirPasses(module, "convert-linalg-to-loops"))) {
     return failure();
   }
   MarkKernels(module, backend);
   if (amd && UsesFloat8(module) &&
-      failed(RunPasses(module, "convert-arith-to-amdgpu{" + chipset + "}"))) {
+      failed(RunMlirPasses(module, "convert-arith-to-amdgpu{" + chipset + "}"))) {
     return failure();
   }
   ExpandGpuOperations(module, backend);
+  present = UnloweredDialects(module);
   if (present.contains("vector")) UnrollVectors(module);
-  if (failed(RunPasses(module, StructurePasses(UnloweredDialects(module), chipset)))) {
+  if (failed(RunMlirPasses(module, StructurePasses(present, chipset)))) {
     return failure();
   }
   if (present.contains("vector")) UnrollVectors(module);
+  if (failed(ExpandMath(module))) return failure();
   if (session.options().fast_math()) AllowFastMath(module);
 
+  llvm::StringSet<> unwrapped;
+  for (auto function : module.getOps<mlir::FunctionOpInterface>()) {
+    if (function->getName().getStringRef() == "func.func" &&
+        !function->hasAttr(LLVM::LLVMDialect::getEmitCWrapperAttrName())) {
+      unwrapped.insert(function.getName());
+    }
+  }
   std::string pipeline;
   if (UsesMemRefViews(module)) pipeline += "memref-expand,expand-strided-metadata,";
   present = UnloweredDialects(module);
   if (!pipeline.empty() || present.contains("affine")) pipeline += "lower-affine,";
   if (!pipeline.empty() || present.contains("scf")) pipeline += "convert-scf-to-cf,";
   pipeline += Conversion(session, backend, chipset) + "reconcile-unrealized-casts";
-  if (failed(RunPasses(module, pipeline))) return failure();
+  if (failed(RunMlirPasses(module, pipeline))) return failure();
+  // What the vendor's library lacks, LLVM may have as an intrinsic.
+  if (UnloweredDialects(module).contains("math") &&
+      failed(RunMlirPasses(module, "convert-math-to-llvm,reconcile-unrealized-casts"))) {
+    return failure();
+  }
+  RemoveCWrappers(module, unwrapped);
   MoveAllocasToStack(module, backend.traits->stack_address_space);
   return success();
 }
@@ -148,7 +151,7 @@ LogicalResult Lower(Session& session, gpu::GPUModuleOp module, const Backend& ba
     if (failed(LowerAll(session, module, backend))) return failure();
     present = UnloweredDialects(module);
   }
-  if (present.contains("nvvm") && failed(RunPasses(module, "convert-nvvm-to-llvm"))) {
+  if (present.contains("nvvm") && failed(RunMlirPasses(module, "convert-nvvm-to-llvm"))) {
     return failure();
   }
   return CheckAllLowered(module, backend);

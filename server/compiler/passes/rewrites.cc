@@ -5,11 +5,14 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/GPU/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace kiln {
@@ -18,6 +21,7 @@ namespace {
 namespace arith = mlir::arith;
 namespace gpu = mlir::gpu;
 namespace LLVM = mlir::LLVM;
+namespace math = mlir::math;
 namespace vector = mlir::vector;
 
 bool Contains(gpu::GPUModuleOp module, llvm::function_ref<bool(mlir::Operation*)> matches) {
@@ -79,6 +83,26 @@ void ExpandAssert(mlir::cf::AssertOp assertion) {
   assertion.erase();
 }
 
+// The vendors' conversions refuse these where they are lowered already, since a chip may
+// lack them. As math, they become calls to its library.
+void RaiseToMath(mlir::Operation* op) {
+  llvm::StringRef name = op->getName().getStringRef();
+  std::string raised = name == "llvm.frem" ? "arith.remf" : "";
+  if (name.consume_front("llvm.intr.")) {
+    if (name == "fabs" || name == "pow") raised = name == "pow" ? "math.powf" : "math.absf";
+    if (llvm::is_contained({"ceil", "copysign", "cos", "exp", "exp2", "floor", "fma", "log",
+                            "log10", "log2", "round", "roundeven", "sin", "sqrt"},
+                           name)) {
+      raised = ("math." + name).str();
+    }
+  }
+  if (raised.empty()) return;
+  mlir::OpBuilder builder(op);
+  op->replaceAllUsesWith(builder.create(op->getLoc(), builder.getStringAttr(raised),
+                                        op->getOperands(), op->getResultTypes()));
+  op->erase();
+}
+
 }  // namespace
 
 void MarkKernels(gpu::GPUModuleOp module, const Backend& backend) {
@@ -116,7 +140,58 @@ void ExpandGpuOperations(gpu::GPUModuleOp module, const Backend& backend) {
         arith::ConstantIndexOp::create(builder, size.getLoc(), backend.subgroup_size).getResult());
     size.erase();
   });
+  module.walk([&](gpu::NumSubgroupsOp count) {
+    mlir::ImplicitLocOpBuilder builder(count.getLoc(), count);
+    mlir::Value threads = gpu::BlockDimOp::create(builder, gpu::Dimension::x);
+    for (const gpu::Dimension dimension : {gpu::Dimension::y, gpu::Dimension::z}) {
+      threads =
+          arith::MulIOp::create(builder, threads, gpu::BlockDimOp::create(builder, dimension));
+    }
+    const mlir::Value size = arith::ConstantIndexOp::create(builder, backend.subgroup_size);
+    count.replaceAllUsesWith(arith::CeilDivUIOp::create(builder, threads, size).getResult());
+    count.erase();
+  });
   if (amd) module.walk(ExpandAssert);
+}
+
+LogicalResult ExpandMath(gpu::GPUModuleOp module) {
+  module.walk(RaiseToMath);
+  module.walk([](math::IsInfOp test) {
+    mlir::ImplicitLocOpBuilder builder(test.getLoc(), test);
+    // Neither finite nor a NaN.
+    const mlir::Value x = test.getOperand();
+    const mlir::Value ordered = arith::CmpFOp::create(builder, arith::CmpFPredicate::ORD, x, x);
+    test.replaceAllUsesWith(
+        arith::XOrIOp::create(builder, ordered, math::IsFiniteOp::create(builder, x)).getResult());
+    test.erase();
+  });
+  module.walk([](math::SincosOp both) {
+    mlir::ImplicitLocOpBuilder builder(both.getLoc(), both);
+    both.getSin().replaceAllUsesWith(
+        math::SinOp::create(builder, both.getOperand(), both.getFastmath()));
+    both.getCos().replaceAllUsesWith(
+        math::CosOp::create(builder, both.getOperand(), both.getFastmath()));
+    both.erase();
+  });
+  std::string pipeline;
+  if (Contains(module, llvm::IsaPred<math::ClampFOp>)) pipeline += "math-expand-ops{ops=clampf},";
+  if (Contains(module, [](mlir::Operation* op) {
+        return llvm::isa<math::MathDialect>(op->getDialect()) &&
+               mlir::getElementTypeOrSelf(op->getOperand(0)).isBF16();
+      })) {
+    pipeline += "math-extend-to-supported-types{extra-types=f16},";
+  }
+  if (failed(RunMlirPasses(module, pipeline))) return failure();
+  if (!Contains(module, llvm::IsaPred<math::IPowIOp>)) return success();
+  // This pass puts its helper functions into the builtin.module around ours.
+  auto outer = module->getParentOfType<mlir::ModuleOp>();
+  if (failed(RunMlirPasses(outer, "convert-math-to-funcs{min-width-of-fpowi-exponent=33}"))) {
+    return failure();
+  }
+  for (auto helper : llvm::make_early_inc_range(outer.getOps<mlir::FunctionOpInterface>())) {
+    helper->moveBefore(module.getBody(), module.getBody()->end());
+  }
+  return success();
 }
 
 void UnrollVectors(gpu::GPUModuleOp module) {
@@ -156,15 +231,48 @@ void AllowFastMath(gpu::GPUModuleOp module) {
 }
 
 void MoveAllocasToStack(gpu::GPUModuleOp module, unsigned address_space) {
-  if (address_space == 0) return;
   module.walk([&](LLVM::AllocaOp alloca) {
-    const LLVM::LLVMPointerType type = alloca.getType();
-    if (type.getAddressSpace() != 0) return;
     mlir::OpBuilder builder(alloca->getBlock(), std::next(alloca->getIterator()));
-    alloca.getResult().setType(LLVM::LLVMPointerType::get(module.getContext(), address_space));
-    auto cast = LLVM::AddrSpaceCastOp::create(builder, alloca.getLoc(), type, alloca);
-    alloca.getResult().replaceAllUsesExcept(cast, cast);
+    const mlir::Type own = alloca.getType();
+    if (alloca.getType().getAddressSpace() == 0) {
+      alloca.getResult().setType(LLVM::LLVMPointerType::get(module.getContext(), address_space));
+    }
+    for (mlir::OpOperand& use : llvm::make_early_inc_range(alloca->getUses())) {
+      // For NVIDIA, a private memref in a numbered space gets a slot in the generic one.
+      auto insert = llvm::dyn_cast<LLVM::InsertValueOp>(use.getOwner());
+      auto descriptor = insert ? llvm::dyn_cast<LLVM::LLVMStructType>(insert.getType()) : nullptr;
+      const bool is_field = descriptor && insert.getPosition().size() == 1;
+      const mlir::Type wanted = is_field ? descriptor.getBody()[insert.getPosition()[0]] : own;
+      if (wanted == alloca.getType()) continue;
+      use.set(LLVM::AddrSpaceCastOp::create(builder, alloca.getLoc(), wanted, alloca));
+    }
   });
+}
+
+void RemoveCWrappers(gpu::GPUModuleOp module, const llvm::StringSet<>& functions) {
+  if (functions.empty()) return;
+  mlir::SymbolTable table(module);
+  for (const llvm::StringRef name : functions.keys()) {
+    auto wrapper = table.lookup<LLVM::LLVMFuncOp>(("_mlir_ciface_" + name).str());
+    auto function = table.lookup<LLVM::LLVMFuncOp>(name);
+    if (!wrapper || !function) continue;
+    if (wrapper.isExternal()) {
+      // A declaration has been given a body that calls the wrapper.
+      function.getBody().dropAllReferences();
+      function.getBody().getBlocks().clear();
+      function.setLinkage(LLVM::Linkage::External);
+    }
+    table.erase(wrapper);
+  }
+}
+
+LogicalResult RunMlirPasses(mlir::Operation* op, llvm::StringRef pipeline) {
+  if (pipeline.empty()) return success();
+  mlir::PassManager passes(op->getName());
+  // Translation is followed by LLVM's verifier.
+  passes.enableVerifier(false);
+  return failure(failed(mlir::parsePassPipeline(pipeline.rtrim(','), passes)) ||
+                 failed(passes.run(op)));
 }
 
 bool UsesFloat8(gpu::GPUModuleOp module) {

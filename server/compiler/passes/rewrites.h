@@ -13,6 +13,9 @@ void MarkKernels(mlir::gpu::GPUModuleOp module, const Backend& backend);
 // Expands reductions across threads, and what else the vendor's conversion lacks.
 void ExpandGpuOperations(mlir::gpu::GPUModuleOp module, const Backend& backend);
 
+// Rewrites the math that neither the vendors' libraries nor LLVM's intrinsics have.
+LogicalResult ExpandMath(mlir::gpu::GPUModuleOp module);
+
 // Breaks contractions, transposes, masks and the like into one-dimensional operations.
 void UnrollVectors(mlir::gpu::GPUModuleOp module);
 
@@ -21,6 +24,13 @@ void AllowFastMath(mlir::gpu::GPUModuleOp module);
 
 // Puts each stack slot into `address_space`, behind a cast to the one it had.
 void MoveAllocasToStack(mlir::gpu::GPUModuleOp module, unsigned address_space);
+
+// The vendors' conversions give every func.func a C interface, which would rename an
+// external function and call a kernel. This undoes that for `functions`.
+void RemoveCWrappers(mlir::gpu::GPUModuleOp module, const llvm::StringSet<>& functions);
+
+// Runs Kiln's own list of passes, each followed by a comma, on `op`.
+LogicalResult RunMlirPasses(mlir::Operation* op, llvm::StringRef pipeline);
 
 bool UsesFloat8(mlir::gpu::GPUModuleOp module);
 bool UsesMemRefViews(mlir::gpu::GPUModuleOp module);

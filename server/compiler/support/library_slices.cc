@@ -42,12 +42,13 @@ llvm::Error KeepOnly(llvm::Module& library, const llvm::StringSet<>& roots) {
   }
   if (llvm::Error error = library.materializeAll()) return error;
 
+  // A variable's declaration stays, since the linker reorders the module's variables by it.
   std::vector<llvm::GlobalValue*> unused;
   for (llvm::GlobalValue& global : library.global_values()) {
-    if (!kept.contains(&global) &&
-        !(global.isDeclaration() && !global.use_empty() && global.getName().starts_with("llvm."))) {
-      unused.push_back(&global);
-    }
+    const bool stays =
+        global.isDeclaration() && (llvm::isa<llvm::GlobalVariable>(global) ||
+                                   (global.getName().starts_with("llvm.") && !global.use_empty()));
+    if (!stays && !kept.contains(&global)) unused.push_back(&global);
   }
   for (llvm::GlobalValue* global : unused) {
     global->replaceAllUsesWith(llvm::PoisonValue::get(global->getType()));

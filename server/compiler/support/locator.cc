@@ -96,7 +96,6 @@ void Locator::Report(const llvm::DiagnosticInfo& info) {
     stream << assembler->getSMDiag().getMessage();
     const llvm::StringRef line = assembler->getSMDiag().getLineContents().trim();
     if (!line.empty()) stream << ", in assembly `" << line << "`";
-    if (message.starts_with("Could not find inc")) stream << "; assembly cannot read the server's files";
   } else {
     llvm::DiagnosticPrinterRawOStream printer(stream);
     info.print(printer);
