@@ -142,6 +142,7 @@ void AddAccess(Group group, AccessOptions& access) {
   group.Text("--token-file", "FILE", access.token_file, "Require one of these tokens, one a line");
   group.Text("--admin-token-file", "FILE", access.admin_token_file,
              "Tokens that may also stop the daemon and clear its cache");
+  group.Flag("--behind-proxy", access.behind_proxy, "Tell clients apart by x-forwarded-for");
   group.Flag("--insecure", access.insecure,
              "Listen beyond loopback without encryption or authentication");
 }

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <sstream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/files.h"
@@ -74,6 +75,17 @@ std::string BearerToken(const grpc::ServerContext& context) {
   constexpr absl::string_view kScheme = "Bearer ";
   return absl::StartsWithIgnoreCase(value, kScheme) ? std::string(value.substr(kScheme.size()))
                                                     : "";
+}
+
+// The address that the nearest proxy added, which is the last. Empty if there is none.
+std::string ForwardedFor(const grpc::ServerContext& context) {
+  constexpr size_t kMaxBytes = 64;
+  const auto [first, end] = context.client_metadata().equal_range("x-forwarded-for");
+  if (first == end) return "";
+  const grpc::string_ref header = std::prev(end)->second;
+  const absl::string_view list(header.data(), header.size());
+  return std::string(
+      absl::StripAsciiWhitespace(list.substr(list.rfind(',') + 1)).substr(0, kMaxBytes));
 }
 
 }  // namespace
@@ -160,6 +172,9 @@ Caller Access::Identify(const grpc::ServerContext& context) const {
   // Without the port, so that more connections earn no more turns.
   Caller caller{.name = peer.substr(0, peer.rfind(':')),
                 .authenticated = options_.token_file.empty()};
+  if (std::string origin = options_.behind_proxy ? ForwardedFor(context) : ""; !origin.empty()) {
+    caller.name = std::move(origin);
+  }
   if (!options_.tls_client_ca.empty()) {
     const std::vector<grpc::string_ref> names = context.auth_context()->GetPeerIdentity();
     if (!names.empty()) caller.name.append("/").append(names[0].data(), names[0].size());

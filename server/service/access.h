@@ -27,6 +27,8 @@ struct AccessOptions {
   std::string token_file;
   std::string admin_token_file;
   bool insecure = false;
+  // Name callers by the header that a proxy sets. It grants nothing.
+  bool behind_proxy = false;
 };
 
 struct Caller {

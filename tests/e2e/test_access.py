@@ -97,6 +97,15 @@ def test_only_admins_stop_the_daemon_or_clear_its_cache(program: Path, tmp_path:
             assert daemon.process.wait(60) == 0
 
 
+def test_a_forwarded_address_names_the_caller_and_grants_nothing(program: Path) -> None:
+    for flags, name in [([], "ipv4:127.0.0.1"), (["--behind-proxy"], "fd:9")]:
+        address = f"127.0.0.1:{free_port()}"
+        with Served(program, "--listen", address, *flags) as daemon, Client(address) as client:
+            client.metadata.append(("x-forwarded-for", "192.0.2.1, fd:9"))
+            assert client.compile("m echo").objects and f"client={name} " in daemon.log()
+            assert failure(lambda c=client: c.unary("Shutdown")).code() == Code.PERMISSION_DENIED
+
+
 def test_unsafe_or_unusable_settings_are_refused(program: Path, tmp_path: Path) -> None:
     ca = Authority(tmp_path)
     server, other = ca.issue("server"), ca.issue("other")

@@ -22,6 +22,13 @@ kiln_add_sanitized_daemon(kilnd_asan address,undefined)
 kiln_add_sanitized_daemon(kilnd_tsan thread tsan_support.cc)
 target_link_options(kilnd_tsan PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/local_templates.map)
+set(libraries ${GRPC_LIBRARIES})
+list(FILTER libraries INCLUDE REGEX "^(grpc|gpr|absl_|ssl|crypto)")
+list(REMOVE_DUPLICATES libraries)
+list(TRANSFORM libraries REPLACE ".+" "called_from_lib:lib\\0.so")
+list(JOIN libraries "\\n" suppressions)
+set_source_files_properties(tsan_support.cc PROPERTIES
+  COMPILE_DEFINITIONS "KILN_TSAN_SUPPRESSIONS=\"${suppressions}\\n\"")
 
 # Never built: it gives clang-tidy the flags of the files that are compiled only as above.
 add_library(sanitized_daemon_sources OBJECT EXCLUDE_FROM_ALL fake_compiler.cc tsan_support.cc)

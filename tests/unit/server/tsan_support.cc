@@ -19,17 +19,9 @@ Function* Original(const char* symbol) {
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer looks for these names.
 extern "C" const char* __tsan_default_options() { return "halt_on_error=1 atexit_sleep_ms=0"; }
 
-// The sanitizer sees these libraries' calls to libc, but not the locks between them.
-extern "C" const char* __tsan_default_suppressions() {
-  return "called_from_lib:libgrpc.so\n"
-         "called_from_lib:libgrpc++.so\n"
-         "called_from_lib:libgpr.so\n"
-         "called_from_lib:libabsl_cord.so\n"
-         "called_from_lib:libabsl_cord_internal.so\n"
-         "called_from_lib:libabsl_status.so\n"
-         "called_from_lib:libcrypto.so\n"
-         "called_from_lib:libssl.so\n";
-}
+// The sanitizer sees the calls that gRPC and its libraries make to libc, but not the locks
+// between them. CMakeLists.txt lists those libraries.
+extern "C" const char* __tsan_default_suppressions() { return KILN_TSAN_SUPPRESSIONS; }
 // NOLINTEND(bugprone-reserved-identifier)
 
 grpc_call_error grpc_call_start_batch(grpc_call* call, const grpc_op* ops, size_t count, void* tag,
