@@ -60,7 +60,7 @@ void Serve(Server& server, const sigset_t& signals) {
 
 // The versions come from a compiler, so this is also a check of the installation.
 absl::Status PrintVersions(const EngineOptions& options) {
-  std::cout << "kilnd " << kVersion << std::endl;
+  std::cout << "kilnd " << kVersion << '\n';
   const auto engine = Engine::Start({.no_cache = true, .library_dir = options.library_dir});
   if (!engine.ok()) return engine.status();
   const v1::Toolchain& toolchain = (*engine)->toolchain();

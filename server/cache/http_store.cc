@@ -100,6 +100,7 @@ class HttpStore final : public Store {
     if (exchange.upload) {
       curl_easy_setopt(curl.get(), CURLOPT_POSTFIELDSIZE_LARGE,
                        static_cast<curl_off_t>(exchange.upload->size()));
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is set above.
       curl_easy_setopt(curl.get(), CURLOPT_POSTFIELDS, exchange.upload->data());
     } else {
       curl_easy_setopt(curl.get(), CURLOPT_HTTPGET, 1L);

@@ -1,5 +1,7 @@
 #include "server/cache/tier.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <string_view>
 #include <utility>
@@ -94,6 +96,9 @@ void Tier::Describe(v1::CacheStatus& status) {
 }
 
 void Tier::WriteBehind() {
+  // So that waking this thread does not take the CPU from one that is about to reply.
+  const sched_param priority{};
+  sched_setscheduler(0, SCHED_BATCH, &priority);
   // Opens the store before the first request needs it, and shows a mistake in the log.
   Probe();
   Seconds retry = kFirstRetry;

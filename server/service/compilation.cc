@@ -118,7 +118,7 @@ void Compilation::OnUnit(int index, const Product& unit) {
     if (!key_.empty()) engine_.cache()->Count(unit.tier);
     Absorb(unit, index);
     for (const v1::Output& output : unit.result().outputs()) {
-      if (!FitsOutputLimit(output_bytes_ += output.data().size())) return;
+      if (!CountOutput(output)) return;
       if (!packaged_ || IsDump(output)) Deliver(output, index, unit.tier, packaged_);
     }
     units_[index] = {packaged_ ? unit.entry : nullptr, unit.key, unit.tier};
@@ -149,7 +149,7 @@ void Compilation::OnPackage(const Product& package) {
   for (const Product& unit : units_) tier = std::max(tier, unit.tier);
   if (std::ranges::count(units_, v1::CACHE_MISS, &Product::tier) > 0) tier = v1::CACHE_MISS;
   for (const v1::Output& output : package.result().outputs()) {
-    if (!FitsOutputLimit(output_bytes_ += output.data().size())) return;
+    if (!CountOutput(output)) return;
     Deliver(output, 0, tier, /*remember=*/true);
   }
   Finish();
@@ -255,9 +255,10 @@ void Compilation::Fail(v1::Outcome outcome, std::string_view stage, std::string 
   out_.Add(error);
 }
 
-bool Compilation::FitsOutputLimit(uint64_t bytes) {
+bool Compilation::CountOutput(const v1::Output& output) {
   const uint64_t limit = engine_.options().max_output_bytes;
-  if (bytes <= limit) return true;
+  output_bytes_ += output.data().size();
+  if (output_bytes_ <= limit) return true;
   Fail(v1::OUTCOME_LIMIT, "package",
        absl::StrCat("the outputs are larger than the server's limit of ", limit,
                     " bytes; split the input, or raise kilnd's --max-output-size"));

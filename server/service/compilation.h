@@ -69,8 +69,8 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(v1::Outcome outcome, std::string_view stage, std::string message)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Sends the result if the output limit has been passed.
-  bool FitsOutputLimit(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // False if it passes the output limit, which ends the compilation.
+  bool CountOutput(const v1::Output& output) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Finish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Engine& engine_;

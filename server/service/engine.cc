@@ -87,7 +87,7 @@ absl::Status Engine::Boot() {
   if (!fingerprint.ok()) return fingerprint.status();
 
   const EntryPtr trial = description.get();
-  const absl::Status works = StatusOf(
+  absl::Status works = StatusOf(
       trial->result(), "the toolchain in " + options_.library_dir + " failed its trial compile");
   if (!works.ok()) return works;
   toolchain_ = trial->result().toolchain();
