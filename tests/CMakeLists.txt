@@ -24,6 +24,7 @@ foreach(suite IN LISTS suites)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+add_subdirectory(bench)
 add_subdirectory(unit/client)
 add_subdirectory(unit/compiler)
 add_subdirectory(unit/server)

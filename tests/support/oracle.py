@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -63,10 +64,10 @@ def lowering_passes(chip: str) -> str:
     )
 
 
-def lower(source: str, chip: str, level: int = 2) -> str:
+def lower(source: str, chip: str, level: int = 2, flags: Sequence[str] = ()) -> str:
     """`source`, lowered by upstream's passes and given its target."""
     passes = f"builtin.module({lowering_passes(chip)},{attach_pass(chip, level)})"
-    return with_isa_version(mlir_opt(source, f"--pass-pipeline={passes}").decode(), chip)
+    return with_isa_version(mlir_opt(source, f"--pass-pipeline={passes}", *flags).decode(), chip)
 
 
 def with_isa_version(lowered: str, chip: str) -> str:

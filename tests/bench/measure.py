@@ -1,0 +1,118 @@
+"""Inputs, clocks and rows for the benchmark."""
+
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from support import kernels, oracle
+from support.programs import ROOT, Daemon, check
+
+CHIPS = {"NVIDIA": "sm_90", "AMD": "gfx942"}
+TO_BINARY = "--gpu-module-to-binary=format=bin"
+# Given the number of the round, does the work once.
+Action = Callable[[int], object]
+
+
+def spawn(*command: object, env: dict[str, str] | None = None) -> int:
+    words = [str(word) for word in command]
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    return os.posix_spawnp(words[0], words, env or oracle.environment(), file_actions=quiet)
+
+
+def wait(*pids: int) -> None:
+    for pid in pids:
+        assert os.waitpid(pid, 0)[1] == 0, "a timed command failed"
+
+
+def execute(*command: object) -> None:
+    """Runs a command with less overhead than `subprocess`, which would show."""
+    wait(spawn(*command))
+
+
+def race(rounds: int, *actions: Action) -> list[float]:
+    """The median seconds of each action. They take turns, so that noise falls on all alike."""
+    samples: list[list[float]] = [[] for _ in actions]
+    for number in range(rounds):
+        for action, times in zip(actions, samples, strict=True):
+            # Lets workers tidy up, so that it is not charged to whatever runs next.
+            time.sleep(0.01)
+            start = time.perf_counter()
+            action(number)
+            times.append(time.perf_counter() - start)
+    return [statistics.median(times) for times in samples]
+
+
+def load(address: str, *args: object, env: dict[str, str] | None = None) -> list[float]:
+    """The seconds of each call that `kiln_load` makes."""
+    output = check(ROOT / "build/tests/kiln_load", address, *args, env=os.environ | (env or {}))
+    return [float(line) for line in output.split()]
+
+
+@dataclass
+class Row:
+    workload: str
+    kiln: float
+    baseline: float
+    # The least that `baseline / kiln` should be.
+    goal: float | None = None
+
+
+@dataclass
+class Bench:
+    """One vendor's daemon and inputs."""
+
+    daemon: Daemon
+    chip: str
+    rng: random.Random
+    # Scales every count of rounds.
+    effort: float
+    _written: int = field(default=0, init=False)
+
+    def rounds(self, count: int) -> int:
+        return max(1, round(count * self.effort))
+
+    def write(self, content: str | bytes, suffix: str = ".mlir") -> Path:
+        self._written += 1
+        path = self.daemon.dir / f"in{self._written}{suffix}"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def lowered(self, sources: Sequence[str]) -> list[Path]:
+        """Each source, lowered by upstream's passes, in a file."""
+        marker = "// -----\n"
+        text = oracle.lower(marker.join(sources), self.chip, flags=["--split-input-file"])
+        return [self.write(each) for each in text.split(marker)]
+
+    def small(self, count: int) -> list[Path]:
+        return self.lowered([kernels.module(self.rng) for _ in range(count)])
+
+    @property
+    def out(self) -> str:
+        return f"{self.daemon.dir}/out/"
+
+    def kiln(self, *args: object) -> None:
+        execute(*self.daemon.command("compile", *args, "-o", self.out))
+
+    def upstream(self, path: Path, *passes: str) -> None:
+        execute(oracle.MLIR_OPT, path, *(passes or [TO_BINARY]), "-o", self.daemon.dir / "out.mlir")
+
+    def assert_same_code(self, path: Path) -> None:
+        report = self.daemon.report(path, "--no-cache")
+        ours = [Path(each["path"]).read_bytes() for each in report["objects"]]
+        theirs = oracle.compile_upstream(path.read_bytes())
+        assert ours, path
+        assert list(map(oracle.machine_code, ours)) == list(map(oracle.machine_code, theirs)), path
+
+    def versus(self, workload: str, paths: Sequence[Path], goal: float | None, *flags: object) -> Row:
+        """One round for each of `paths`: the CLI, with no cache, against mlir-opt."""
+        times = race(
+            len(paths),
+            lambda i: self.kiln(paths[i], "--no-cache", *flags),
+            lambda i: self.upstream(paths[i]),
+        )
+        self.assert_same_code(paths[0])
+        return Row(workload, *times, goal)
