@@ -8,8 +8,8 @@ include(StaticLlvm)
 add_library(kiln_compiler STATIC
   compiler.cc package.cc pipeline.cc unit.cc
   backend/amd.cc backend/amd_assembler.cc backend/amd_join.cc backend/amd_libraries.cc
-  backend/amd_reports.cc backend/backend.cc backend/nvidia.cc backend/nvidia_flags.cc
-  backend/nvidia_log.cc backend/target_checks.cc
+  backend/amd_reports.cc backend/backend.cc backend/foreign.cc backend/nvidia.cc
+  backend/nvidia_flags.cc backend/nvidia_log.cc backend/target_checks.cc
   front/device_modules.cc front/launches.cc front/locations.cc front/openmp.cc
   front/pass_lists.cc front/reader.cc front/split.cc
   passes/checks.cc passes/codegen.cc passes/link.cc passes/llvm_passes.cc passes/lower.cc

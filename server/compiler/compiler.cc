@@ -67,7 +67,7 @@ void Compiler::Prepare() { workspace_->Prepare(); }
 task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
   workspace_->Tidy();
   const bool runs_user_passes = task.has_split() && !task.job().options().pass_pipeline().empty();
-  mlir::MLIRContext& context = workspace_->NewContext(/*bare=*/runs_user_passes);
+  mlir::MLIRContext& context = workspace_->TakeContext(/*bare=*/runs_user_passes);
   task::TaskResult result =
       Dispatch({task.job(), host, *workspace_, context, std::max(task.threads(), 1U)}, task);
   if (result.tainted()) workspace_->Abandon();

@@ -70,6 +70,10 @@ class Pipeline {
       module_ = session_.workspace.Keep(ReadLlvm(session_, *input_.llvm_ir, context, layout)).get();
       if (module_ != nullptr && input_.line_tables) {
         AddLinesFromText(*module_, *input_.llvm_ir, directives_only);
+        if (session_.options().line_info() && module_->debug_compile_units().empty()) {
+          mlir::emitWarning(session_.location)
+              << "--line-info has no effect: the input has no lines";
+        }
       }
     }
     if (module_ == nullptr || failed(Retarget(session_, *module_, backend_, *machine_, locator_))) {
@@ -109,6 +113,7 @@ class Pipeline {
 
   LogicalResult ToIsa() {
     if (failed(session_.Enter(Step::kCodegen))) return failure();
+    CheckNames(*module_, backend_, locator_);
     // Assembly can still be linked with something else; an object cannot.
     ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
                     locator_);
@@ -127,6 +132,7 @@ class Pipeline {
     held.reserve(object.kernels.size());
     for (const v1::KernelReport& kernel : object.kernels) held.push_back(kernel.name());
     if (failed(CheckKernelsAreIn(held, "the object"))) return failure();
+    // Translation has warned of a kernel that lacks only the vendor's mark.
     if (held.empty() && !module_->getFunctionDefs().empty() &&
         session_.result().diagnostics().empty()) {
       mlir::emitWarning(session_.location)

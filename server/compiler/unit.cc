@@ -4,6 +4,7 @@
 
 #include "llvm/IR/Instructions.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "server/compiler/backend/foreign.h"
 #include "server/compiler/front/reader.h"
 #include "server/compiler/package.h"
 #include "server/compiler/passes/codegen.h"
@@ -73,10 +74,14 @@ class Attempt {
       locator_.mlir_module = input.mlir_module;
       session_.location = input.mlir_module.getLoc();
     }
+    session_.workspace.WillParse(unit_.target_attribute());
     const mlir::Attribute target =
         mlir::parseAttribute(unit_.target_attribute(), &session_.context);
     if (!target) return failure();
-    if (IsForeign(target)) return CompileForeign(input.mlir_module, target);
+    if (IsForeign(target)) {
+      return Deliver(SerializeForeign(session_, input.mlir_module, target), input.mlir_module,
+                     target);
+    }
 
     backend_ = MakeBackend(session_, target, session_.location);
     if (backend_ == nullptr) return failure();
@@ -88,30 +93,15 @@ class Attempt {
         failed(session_.Enter(Step::kPackage))) {
       return failure();
     }
-    FailureOr<v1::Output> output = hooks_->TakeOutput();
+    return Deliver(hooks_->TakeOutput(), input.mlir_module, backend_->attribute);
+  }
+
+  LogicalResult Deliver(FailureOr<v1::Output> output, gpu::GPUModuleOp module,
+                        mlir::Attribute target) {
     if (failed(output)) return failure();
     output_ = std::move(*output);
-    return Deliver(input.mlir_module, backend_->attribute);
-  }
-
-  LogicalResult CompileForeign(gpu::GPUModuleOp module, mlir::Attribute target) {
-    const v1::Emit format = ObjectFormat(session_.options());
-    if (format == v1::EMIT_LLVM || !session_.job.libraries().empty()) {
-      return module.emitError() << unit_.target() << " targets take neither --emit llvm nor --link";
-    }
-    if (failed(session_.Enter(Step::kCodegen))) return failure();
-    const auto object = llvm::cast<gpu::TargetAttrInterface>(target).serializeToObject(
-        module, UpstreamOptions(session_.options()));
-    if (!object) return failure();
     output_.set_module(unit_.module());
     output_.set_target(unit_.target());
-    const bool is_spirv = unit_.target() == "spirv" || format <= v1::EMIT_FATBIN;
-    output_.set_extension(is_spirv ? "spv" : format == v1::EMIT_ISA ? "spvasm" : "bc");
-    output_.set_data(object->data(), object->size());
-    return Deliver(module, target);
-  }
-
-  LogicalResult Deliver(gpu::GPUModuleOp module, mlir::Attribute target) {
     if (output_.data().size() > session_.job.max_output_bytes()) {
       return session_.EmitLimit(session_.location)
              << "the output has " << output_.data().size() << " bytes, over the limit of "

@@ -39,7 +39,10 @@ def print_table(columns: dict[str, list[Row | costs.Figure]]) -> None:
             table.setdefault(name, {})[vendor] = text
     print("| Workload | " + " | ".join(columns) + " |\n" + "|---" * (len(columns) + 1) + "|")
     for name, cells in table.items():
-        print(f"| {name} | " + " | ".join(cells.get(vendor, "") for vendor in columns) + " |", flush=True)
+        print(
+            f"| {name} | " + " | ".join(cells.get(vendor, "") for vendor in columns) + " |",
+            flush=True,
+        )
 
 
 def main() -> None:

@@ -18,10 +18,14 @@ def peak_megabytes(daemon: Daemon) -> tuple[int, int]:
     """The most that the daemon, and any live worker, has had resident."""
 
     def peak(pid: object) -> int:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1024
+        return (
+            int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1024
+        )
 
     lists = Path(f"/proc/{daemon.process.pid}/task").glob("*/children")
-    return peak(daemon.process.pid), max(peak(pid) for each in lists for pid in each.read_text().split())
+    return peak(daemon.process.pid), max(
+        peak(pid) for each in lists for pid in each.read_text().split()
+    )
 
 
 def overhead(bench: Bench, plain: list[object], other: list[object]) -> str:
@@ -45,9 +49,14 @@ def latency(bench: Bench) -> Iterator[Figure]:
     for kind, flags, calls in (("No cache", ["--no-cache"], 768), ("Hits", [], 8192)):
         for clients in (1, 8, 256):
             count = max(clients, bench.rounds(calls))
-            times = load(bench.daemon.address, *paths, *flags, "--clients", clients, "--calls", count)
+            times = load(
+                bench.daemon.address, *paths, *flags, "--clients", clients, "--calls", count
+            )
             cuts = statistics.quantiles(times, n=100)
-            yield f"{kind}, {clients} clients: p50 / p99", f"{cuts[49] * 1e3:.2f} / {cuts[98] * 1e3:.2f} ms"
+            yield (
+                f"{kind}, {clients} clients: p50 / p99",
+                f"{cuts[49] * 1e3:.2f} / {cuts[98] * 1e3:.2f} ms",
+            )
 
 
 def growth(bench: Bench) -> Iterator[Figure]:
@@ -58,11 +67,17 @@ def growth(bench: Bench) -> Iterator[Figure]:
             start = time.perf_counter()
             execute(*daemon.command("compile", path, "-o", bench.out))
             figure = f"{time.perf_counter() - start:.2f} s, {peak_megabytes(daemon)[1]} MB"
-        yield f"One module of {count} kernels: time, worker's peak", f"{figure} ({path.stat().st_size >> 10} KB)"
+        yield (
+            f"One module of {count} kernels: time, worker's peak",
+            f"{figure} ({path.stat().st_size >> 10} KB)",
+        )
 
 
 def figures(bench: Bench) -> Iterator[Figure]:
-    yield "A miss with the cache on, against none (goal: under 5%)", overhead(bench, ["--no-cache"], [])
+    yield (
+        "A miss with the cache on, against none (goal: under 5%)",
+        overhead(bench, ["--no-cache"], []),
+    )
     policy = ["--no-cache", "--policy", EXAMPLES / "strict.policy"]
     yield "A policy of ten rules (goal: under 5%)", overhead(bench, ["--no-cache"], policy)
     yield from latency(bench)

@@ -19,7 +19,9 @@ def batches(bench: Bench) -> Iterator[Row]:
         bench.rounds(3),
         lambda _: bench.kiln(*paths, "--no-cache"),
         lambda _: execute(*xargs),
-        lambda _: wait(*[spawn(oracle.MLIR_OPT, "--split-input-file", TO_BINARY, h) for h in halves]),
+        lambda _: wait(
+            *[spawn(oracle.MLIR_OPT, "--split-input-file", TO_BINARY, h) for h in halves]
+        ),
     )
     yield Row("200 small kernels, against `xargs -P2 mlir-opt`", ours, separate, 5)
     yield Row("The same, against two `mlir-opt --split-input-file`", ours, long_lived, 2)

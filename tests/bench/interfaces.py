@@ -26,7 +26,9 @@ def open_channel(bench: Bench, size: str, paths: list[Path]) -> Iterator[Row]:
 
 def bazel_worker(bench: Bench, size: str, paths: list[Path]) -> Iterator[Row]:
     command = bench.daemon.command("compile", "--persistent_worker")
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as worker:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as worker:
         assert worker.stdin and worker.stdout
         answers = open(worker.stdout.fileno(), closefd=False)
 
@@ -45,7 +47,16 @@ def farm(bench: Bench, size: str, paths: list[Path]) -> Iterator[Row]:
     authority = Authority(bench.daemon.dir)
     server, client = authority.issue("server"), authority.issue("client")
     address = f"127.0.0.1:{free_port()}"
-    tls = ["--listen", address, "--tls-client-ca", authority.cert, "--tls-cert", server.cert, "--tls-key", server.key]
+    tls = [
+        "--listen",
+        address,
+        "--tls-client-ca",
+        authority.cert,
+        "--tls-cert",
+        server.cert,
+        "--tls-key",
+        server.key,
+    ]
     remote = [BIN / "kiln", "compile", "--server", address, "-o", bench.out]
     remote += ["--tls-ca", authority.cert, "--tls-cert", client.cert, "--tls-key", client.key]
     with (
@@ -54,10 +65,17 @@ def farm(bench: Bench, size: str, paths: list[Path]) -> Iterator[Row]:
         Daemon("--shared-cache", valkey.url) as second,
     ):
         execute(*remote, *paths)
-        yield beside_upstream(bench, f"CLI over mutual TLS, {size}", paths, lambda i: execute(*remote, paths[i], "--no-cache"))
+        yield beside_upstream(
+            bench,
+            f"CLI over mutual TLS, {size}",
+            paths,
+            lambda i: execute(*remote, paths[i], "--no-cache"),
+        )
         wait_until(lambda: int(valkey.cli("dbsize")) >= 2 * len(paths), "the writes to land")
         hit = second.command("compile", "-o", bench.out)
-        yield beside_upstream(bench, f"A shared hit through the CLI, {size}", paths, lambda i: execute(*hit, paths[i]))
+        yield beside_upstream(
+            bench, f"A shared hit through the CLI, {size}", paths, lambda i: execute(*hit, paths[i])
+        )
         status = json.loads(second.kiln("status", "--json").stdout)
         (shared,) = [tier for tier in status["caches"] if tier["tier"] == "CACHE_SHARED"]
         assert int(shared["hits"]) == len(paths)
@@ -65,6 +83,9 @@ def farm(bench: Bench, size: str, paths: list[Path]) -> Iterator[Row]:
 
 def rows(bench: Bench) -> Iterator[Row]:
     large = [kernels.module(bench.rng, kernels=32) for _ in range(bench.rounds(3))]
-    for size, paths in (("1 kernel", bench.small(bench.rounds(20))), ("32 kernels", bench.lowered(large))):
+    for size, paths in (
+        ("1 kernel", bench.small(bench.rounds(20))),
+        ("32 kernels", bench.lowered(large)),
+    ):
         for interface in (open_channel, bazel_worker, farm):
             yield from interface(bench, size, paths)

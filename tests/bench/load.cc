@@ -26,7 +26,8 @@ Call EmptyCall(const std::string& server) {
     v1::GetInfoRequest nothing;
     const grpc::internal::RpcMethod method("/grpc.health.v1.Health/Check",
                                            grpc::internal::RpcMethod::NORMAL_RPC);
-    return grpc::internal::BlockingUnaryCall(channel.get(), method, &context, nothing, &nothing).ok();
+    return grpc::internal::BlockingUnaryCall(channel.get(), method, &context, nothing, &nothing)
+        .ok();
   };
 }
 
@@ -70,13 +71,15 @@ int main(int argc, char** argv) {
   threads.reserve(clients);
   while (threads.size() < clients) {
     threads.emplace_back([&] {
-      const kiln::Call call = files.empty() ? kiln::EmptyCall(server) : kiln::CompileCall(server, requests);
+      const kiln::Call call =
+          files.empty() ? kiln::EmptyCall(server) : kiln::CompileCall(server, requests);
       if (!call(0)) ok = false;
       connected.arrive_and_wait();
       for (size_t number = next++; number < calls; number = next++) {
         const auto start = std::chrono::steady_clock::now();
         if (!call(number)) ok = false;
-        seconds[number] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        seconds[number] =
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       }
     });
   }

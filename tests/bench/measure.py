@@ -107,7 +107,9 @@ class Bench:
         assert ours, path
         assert list(map(oracle.machine_code, ours)) == list(map(oracle.machine_code, theirs)), path
 
-    def versus(self, workload: str, paths: Sequence[Path], goal: float | None, *flags: object) -> Row:
+    def versus(
+        self, workload: str, paths: Sequence[Path], goal: float | None, *flags: object
+    ) -> Row:
         """One round for each of `paths`: the CLI, with no cache, against mlir-opt."""
         times = race(
             len(paths),

@@ -156,6 +156,8 @@ def test_the_abi_reaches_the_elf_header(daemon: Daemon, abi: int, version: int) 
         ('#nvvm.target<chip = "sm_91">', "did you mean 'sm_90'"),
         ('#nvvm.target<chip = "sm_90", features = "+ptx70">', "7.8"),
         ('#nvvm.target<chip = "sm_90", features = "+sm_80">', "contradicts"),
+        ('#xevm.target<linkFiles = ["/etc/passwd"]>', "open files"),
+        ('#xevm.target<triple = "nvptx64-nvidia-cuda">', "spirv64"),
         ('#rocdl.target<chip = "gfx1100", features = "+xnack">', "does not have"),
         ('#rocdl.target<chip = "gfx942", features = "+xnack,-xnack">', "both on and off"),
         ('#rocdl.target<chip = "gfx942", triple = "amdgcn-amd-amdpal">', "amdgcn-amd-amdhsa"),
@@ -171,6 +173,48 @@ def test_a_kernel_that_optimization_drops(daemon: Daemon, chip: str) -> None:
     convention = "amdgpu_kernel" if oracle.is_amd(chip) else "ptx_kernel"
     source = f"define linkonce_odr {convention} void @lost() {{\n  ret void\n}}\n"
     assert "'lost' is missing" in compile_text(daemon, source, "--target", chip).error["message"]
+
+
+@both_vendors
+@pytest.mark.parametrize("table", ["addrspace(4) global", "addrspace(1) constant"])
+def test_a_store_to_a_constant_through_a_cast(daemon: Daemon, chip: str, table: str) -> None:
+    source = f"""@table = {table} [4 x i32] zeroinitializer
+    define void @f(i32 %i) {{
+      %generic = addrspacecast ptr {table.split()[0]} @table to ptr
+      %p = getelementptr i32, ptr %generic, i32 %i
+      store i32 1, ptr %p
+      ret void
+    }}"""
+    assert "read-only" in compile_text(daemon, source, "--target", chip).error["message"]
+
+
+@both_vendors
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("@g = thread_local global i32 7", "'g' is thread-local"),
+        ("@g = addrspace(5) global i32 7", "'g' is in address space 5"),
+        ("@g = addrspace(42) global i32 7", "'g' is in address space 42"),
+        ("@g = addrspace(3) global i32 0", "'g' is in shared memory"),
+        ("declare void @f()\n@table = addrspace(1) global ptr @f", "undefined function 'f'"),
+        ('define KERNEL void @"a b"() { ret void }', "does not take the name 'a b'"),
+        (
+            "define ptr addrspace(1) @f(ptr addrspace(3) %p) {\n"
+            "%q = addrspacecast ptr addrspace(3) %p to ptr addrspace(1)\nret ptr addrspace(1) %q }",
+            "between address spaces 1 and 3",
+        ),
+        (
+            "declare i32 @malloc(i32)\ndefine i32 @f() { %p = call i32 @malloc(i32 1)\nret i32 %p }",
+            "'malloc'",
+        ),
+    ],
+)
+def test_more_that_would_be_quietly_wrong(
+    daemon: Daemon, chip: str, source: str, cause: str
+) -> None:
+    source = source.replace("KERNEL", "amdgpu_kernel" if oracle.is_amd(chip) else "ptx_kernel")
+    error = compile_text(daemon, source, "--target", chip).error
+    assert cause in error["message"] and error["line"] > 0
 
 
 def test_a_symbol_that_only_inline_assembly_names(daemon: Daemon) -> None:

@@ -123,6 +123,8 @@ def test_options_that_change_the_abi(daemon: Daemon, chip: str) -> None:
         return [parameter.split()[0] for parameter in header.split(",")]
 
     assert parameters() == ["ptr", "ptr", "i64", "i64", "i64", "i64", "float"]
+    dynamic = compile_text(daemon, SOFTPLUS, "--target", chip, "--bare-pointers")
+    assert "static shape" in dynamic.error["message"]
     assert parameters("--bare-pointers") == ["ptr", "i64", "float"]
     assert parameters("--bare-pointers", "--index-bits", 32) == ["ptr", "i32", "float"]
 

@@ -142,7 +142,17 @@ def test_the_same_bytes_cold_or_warm_in_any_order_and_either_isolation() -> None
         for emit in ("bin", "bitcode", "mlir")
         for source in (softplus, kernels.module(random.Random(emit)))
     ]
-    jobs += [(struct.format(t, t), "--target", "sm_90", "--emit", "llvm") for t in ("i32", "f64")]
+    blob = """gpu.module @m {{ llvm.mlir.global @g(dense_resource<w> : tensor<1xi32>) : !llvm.array<1 x i32> }}
+        {{-# dialect_resources: {{ builtin: {{ w: "0x040000000{}000000" }} }} #-}}"""
+    # Both of these leave a name behind in MLIR's context. Two targets send them as bytecode.
+    for source in (
+        struct.format("i32", "i32"),
+        struct.format("f64", "f64"),
+        *map(blob.format, "12"),
+    ):
+        source = "func.func private @host()\n" + source
+        for targets in (["sm_90"], ["sm_90", "sm_80"]):
+            jobs.append((source, *(f"--target={chip}" for chip in targets), "--emit", "mlir"))
     jobs += [
         ((FAULTS / f"{name}.mlir").read_text(), "--emit", emit)
         for name in ("nv_recursion", "nv_printf_vprintf", "amd_recursion", "amd_debug_full")

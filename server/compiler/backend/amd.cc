@@ -127,6 +127,17 @@ class AmdBackend : public Backend {
                 << R"("; it must be "MIN,MAX", from 1 to )" << kMaxWorkgroupSize;
       }
     }
+    if (const llvm::MDNode* required = function.getMetadata("reqd_work_group_size")) {
+      uint64_t threads = 1;
+      for (const llvm::MDOperand& operand : required->operands()) {
+        const auto* size = llvm::mdconst::dyn_extract_or_null<llvm::ConstantInt>(operand);
+        threads = llvm::SaturatingMultiply(threads, size != nullptr ? size->getLimitedValue() : 0);
+      }
+      if (threads > kMaxWorkgroupSize) {
+        error() << "requires a work group size of " << threads << ", over the limit of "
+                << kMaxWorkgroupSize;
+      }
+    }
     const std::string other = subgroup_size == 64 ? "wavefrontsize32" : "wavefrontsize64";
     if (function.getFnAttribute("target-features").getValueAsString().contains("+" + other)) {
       error() << "has the feature +" << other << ", and the target's wave size is "

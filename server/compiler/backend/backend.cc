@@ -1,9 +1,9 @@
 #include "server/compiler/backend/backend.h"
 
 #include "server/compiler/backend/amd.h"
+#include "server/compiler/backend/foreign.h"
 #include "server/compiler/backend/nvidia.h"
 #include "server/compiler/backend/target_checks.h"
-#include "server/compiler/support/names.h"
 
 namespace kiln {
 
@@ -17,14 +17,12 @@ mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip) {
   return nullptr;
 }
 
-bool IsForeign(mlir::Attribute target) {
-  return !llvm::is_contained({"nvvm.target", "rocdl.target"},
-                             target.getAbstractAttribute().getName());
-}
-
 std::optional<std::string> CheckTarget(Session& session, mlir::Attribute target,
                                        mlir::Location location) {
-  if (IsForeign(target)) return target.getDialect().getNamespace().str();
+  if (IsForeign(target)) {
+    if (failed(CheckForeignTarget(target, location))) return std::nullopt;
+    return target.getDialect().getNamespace().str();
+  }
   // Its warnings belong to each unit, which will give them again.
   const mlir::ScopedDiagnosticHandler quiet(&session.context, [](mlir::Diagnostic& diagnostic) {
     return success(diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error);

@@ -91,14 +91,11 @@ class Backend {
 // The target that `--target chip` stands for. Gives null after an error.
 mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip);
 
-// Whether the target is one that MLIR's own serializer compiles: SPIR-V or XeVM.
-bool IsForeign(mlir::Attribute target);
-
 // Refuses a target that is unknown or contradicts itself, and gives its chip.
 std::optional<std::string> CheckTarget(Session& session, mlir::Attribute target,
                                        mlir::Location location);
 
-// For a target that is not foreign. Gives null after an error.
+// For an NVVM or ROCDL target. Gives null after an error.
 std::unique_ptr<Backend> MakeBackend(Session& session, mlir::Attribute target,
                                      mlir::Location location);
 

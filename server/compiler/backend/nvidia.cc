@@ -1,5 +1,7 @@
 #include "server/compiler/backend/nvidia.h"
 
+#include <re2/re2.h>
+
 #include "llvm/IR/DIBuilder.h"
 #include "llvm/IR/DebugInfo.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -7,6 +9,7 @@
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/passes/link.h"
 #include "server/compiler/passes/llvm_passes.h"
+#include "server/compiler/support/names.h"
 
 namespace kiln {
 namespace {
@@ -51,6 +54,23 @@ std::string NewestPtxFeature() {
 const std::string& DefaultFeatures() {
   static const std::string* const features = new std::string(NewestPtxFeature());
   return *features;
+}
+
+// What the driver supplies when it loads a cubin, with the type of each.
+const llvm::StringMap<std::string>& DriverFunctions() {
+  static const auto* const functions =
+      new llvm::StringMap<std::string>{{"__assertfail", "void (ptr, ptr, i32, ptr, i64)"},
+                                       {"free", "void (ptr)"},
+                                       {"malloc", "ptr (i64)"},
+                                       {"vprintf", "i32 (ptr, ptr)"}};
+  return *functions;
+}
+
+// A function's type as PTX sees it, where any pointer is 64 bits.
+std::string AsBits(std::string type) {
+  static const RE2 pointer(R"(ptr( addrspace\(\d+\))?)");
+  RE2::GlobalReplace(&type, pointer, "i64");
+  return type;
 }
 
 // Leaves the module with line directives and no DWARF sections.
@@ -101,14 +121,23 @@ class NvidiaBackend : public Backend {
     return success();
   }
 
-  LogicalResult LinkVendorLibraries(llvm::Module& module, Locator&) override {
+  LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) override {
+    for (const auto& [name, expected] : DriverFunctions()) {
+      const llvm::Function* function = module.getFunction(name);
+      if (function == nullptr || !function->isDeclaration() || function->use_empty()) continue;
+      const std::string declared = Printed(*function->getFunctionType());
+      if (AsBits(declared) != AsBits(expected)) {
+        return mlir::emitError(locator.OfUse(*function))
+               << "'" << name << "' is declared as '" << declared << "', and the driver's is '"
+               << expected << "'";
+      }
+    }
     if (!Declares(module, "__nv_")) return success();
     return LinkVendorLibrary(session_, module, kLibdevice);
   }
 
   bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const override {
-    return llvm::is_contained({"vprintf", "malloc", "free", "__assertfail", "__nvvm_reflect"},
-                              symbol.getName()) ||
+    return DriverFunctions().contains(symbol.getName()) || symbol.getName() == "__nvvm_reflect" ||
            symbol.getAddressSpace() == kSharedSpace || llvm::is_contained(flags_, "-c") ||
            llvm::is_contained(flags_, "--compile-only");
   }

@@ -106,6 +106,17 @@ LogicalResult CheckOperationDepth(Session& session, mlir::Operation* root) {
   return success();
 }
 
+// An attribute such as rocdl.kernel means something only if its dialect is loaded. The
+// text parser sees to that, and the bytecode reader does not.
+void LoadAttributeDialects(mlir::ModuleOp module) {
+  module.walk([](mlir::Operation* op) {
+    for (const mlir::NamedAttribute attribute : op->getDiscardableAttrs()) {
+      if (attribute.getNameDialect() != nullptr) continue;
+      op->getContext()->getOrLoadDialect(attribute.getName().strref().split('.').first);
+    }
+  });
+}
+
 mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef name,
                      mlir::FallbackAsmResourceMap* resources) {
   session.context.allowUnregisteredDialects(session.options().allow_unregistered_dialects());
@@ -113,13 +124,16 @@ mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef n
   // A SourceMgr's buffer outlives the parse, so resources are copied out of it.
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(source, name), {});
-  return *session.workspace.Keep(mlir::parseSourceFile<mlir::ModuleOp>(sources, config));
+  session.workspace.WillParse(source);
+  mlir::ModuleOp module =
+      *session.workspace.Keep(mlir::parseSourceFile<mlir::ModuleOp>(sources, config));
+  if (module && mlir::isBytecode({source, ""})) LoadAttributeDialects(module);
+  return module;
 }
 
 // Says what to do about a parse error that may be no mistake of the user's.
 void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
-  static const RE2 foreign(
-      "(?i)unregistered|not found for custom op|is unknown|unknown (attr|type)");
+  static const RE2 foreign("(?i)unregistered|not found for custom op|unknown");
   if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
   if (RE2::PartialMatch(diagnostic.str(), foreign)) {
     diagnostic << "\nThis server has the upstream dialects of MLIR " LLVM_VERSION_STRING

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "server/compiler/backend/backend.h"
+#include "server/compiler/backend/foreign.h"
 #include "server/compiler/front/device_modules.h"
 #include "server/compiler/front/launches.h"
 #include "server/compiler/front/locations.h"
@@ -151,7 +152,8 @@ class Planner {
       if (!module.getTargetsAttr()) return;
       for (const mlir::Attribute target : module.getTargetsAttr()) ChipOf(target, module);
     });
-    if (session_.has_errors() || failed(VerifyMlir(root)) || failed(CheckLaunches(root))) return failure();
+    if (session_.has_errors() || failed(VerifyMlir(root)) || failed(CheckLaunches(root)))
+      return failure();
     const std::string& pipeline = session_.options().pass_pipeline();
     if (!pipeline.empty() &&
         (failed(session_.Enter(Step::kLower)) || failed(RunMlirPipeline(pipeline, root)) ||

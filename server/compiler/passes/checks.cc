@@ -1,6 +1,7 @@
 #include "server/compiler/passes/checks.h"
 
 #include "common/text.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -13,14 +14,37 @@ namespace {
 // The same on both vendors' chips.
 constexpr unsigned kSharedSpace = 3;
 constexpr unsigned kConstantSpace = 4;
+constexpr unsigned kPrivateSpace = 5;
 
-void CheckGlobal(const llvm::GlobalVariable& global, Locator& locator) {
-  if (global.getAddressSpace() == kSharedSpace && global.hasInitializer() &&
-      !llvm::isa<llvm::UndefValue>(global.getInitializer()) &&
-      !global.getValueType()->isEmptyTy()) {
-    mlir::emitError(locator.OfSymbol(global.getName()))
-        << "'" << global.getName() << "' is in shared memory, which cannot have an initial value";
+void CheckGlobal(const llvm::GlobalVariable& global, const Backend& backend, Locator& locator) {
+  const auto error = [&] {
+    return mlir::emitError(locator.OfSymbol(global.getName())) << "'" << global.getName() << "' ";
+  };
+  const unsigned space = global.getAddressSpace();
+  if (global.isThreadLocal()) {
+    error() << "is thread-local, which a GPU's globals cannot be";
+  } else if (space == kPrivateSpace || !llvm::is_contained(backend.traits->address_spaces, space)) {
+    error() << "is in address space " << space << ", where " << backend.traits->name
+            << " chips have no globals";
+  } else if (space == kSharedSpace && global.hasInitializer() &&
+             !llvm::isa<llvm::UndefValue>(global.getInitializer()) &&
+             !global.getValueType()->isEmptyTy()) {
+    error() << "is in shared memory, which cannot have an initial value";
   }
+}
+
+// LLVM renames a local symbol that the assembler would not take, but no other.
+void CheckName(const llvm::GlobalValue& symbol, const Backend& backend, Locator& locator) {
+  const llvm::StringRef name = symbol.getName();
+  if (symbol.hasLocalLinkage() || name.starts_with("llvm.") || symbol.isDeclaration()) return;
+  const bool ptx = backend.traits->syntax == Syntax::kPtx;
+  const auto* function = llvm::dyn_cast<llvm::Function>(&symbol);
+  if (!ptx && (function == nullptr || !IsKernel(*function))) return;
+  const llvm::StringRef signs = ptx ? "_$" : "_$.";
+  if (llvm::all_of(name, [&](char c) { return llvm::isAlnum(c) || signs.contains(c); })) return;
+  mlir::emitError(locator.OfSymbol(name))
+      << "the " << backend.traits->name << " assembler does not take the name '" << name
+      << "'; use only letters, digits and '" << signs << "'";
 }
 
 void CheckKernel(const llvm::Function& kernel, const Backend& backend, Locator& locator) {
@@ -45,6 +69,12 @@ const llvm::Value* WrittenPointer(const llvm::Instruction& instruction) {
   return writes_first ? instruction.getOperand(0) : nullptr;
 }
 
+bool IsConstant(const llvm::Value& object) {
+  const auto* global = llvm::dyn_cast<llvm::GlobalVariable>(&object);
+  return (global != nullptr && global->isConstant()) ||
+         object.getType()->getPointerAddressSpace() == kConstantSpace;
+}
+
 void CheckMemory(const llvm::Instruction& instruction, const Backend& backend, Locator& locator) {
   const auto error = [&] {
     return mlir::emitError(locator.Of(instruction))
@@ -59,6 +89,15 @@ void CheckMemory(const llvm::Instruction& instruction, const Backend& backend, L
     }
     return;
   }
+  if (const auto* cast = llvm::dyn_cast<llvm::AddrSpaceCastInst>(&instruction)) {
+    const auto [low, high] = std::minmax({cast->getSrcAddressSpace(), cast->getDestAddressSpace()});
+    // Global, shared and private memory are disjoint, and LLVM makes such a cast poison.
+    const std::array disjoint = {1U, kSharedSpace, kPrivateSpace};
+    if (llvm::is_contained(disjoint, low) && llvm::is_contained(disjoint, high)) {
+      error() << "between address spaces " << low << " and " << high << " has no meaning";
+    }
+    return;
+  }
   const llvm::Value* written = WrittenPointer(instruction);
   const llvm::Value* pointer =
       written != nullptr ? written : llvm::getLoadStorePointerOperand(&instruction);
@@ -66,8 +105,10 @@ void CheckMemory(const llvm::Instruction& instruction, const Backend& backend, L
   const unsigned space = pointer->getType()->getPointerAddressSpace();
   if (!llvm::is_contained(traits.address_spaces, space)) {
     error() << "uses address space " << space << ", which " << traits.name << " chips do not have";
-  } else if (written != nullptr && space == kConstantSpace) {
-    error() << "writes to constant memory (address space 4), which is read-only";
+  } else if (written != nullptr &&
+             (space == kConstantSpace || IsConstant(*llvm::getUnderlyingObject(written)))) {
+    // The optimizer would delete it.
+    error() << "writes to constant memory, which is read-only";
   }
 }
 
@@ -127,7 +168,7 @@ LogicalResult CheckModule(Session& session, const llvm::Module& module, const Ba
     mlir::emitError(session.location)
         << "llvm.dependent_libraries would have the server open files; attach them with --link";
   }
-  for (const llvm::GlobalVariable& global : module.globals()) CheckGlobal(global, locator);
+  for (const llvm::GlobalVariable& global : module.globals()) CheckGlobal(global, backend, locator);
   for (const llvm::Function& function : module) {
     if (IsKernel(function)) CheckKernel(function, backend, locator);
     for (const llvm::Instruction& instruction : llvm::instructions(function)) {
@@ -144,6 +185,11 @@ LogicalResult CheckModule(Session& session, const llvm::Module& module, const Ba
   });
   return Verify(module,
                 broken == module.end() ? session.location : locator.OfSymbol(broken->getName()));
+}
+
+void CheckNames(const llvm::Module& module, const Backend& backend, Locator& locator) {
+  for (const llvm::GlobalValue& symbol : module.global_values())
+    CheckName(symbol, backend, locator);
 }
 
 LogicalResult CheckCalls(Session& session, const llvm::Module& module, Locator& locator) {

@@ -2,6 +2,7 @@
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/TargetParser/TargetParser.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/LLVMIR/BasicPtxBuilderInterface.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "server/compiler/passes/rewrites.h"
@@ -41,6 +42,24 @@ LogicalResult CheckVendor(gpu::GPUModuleOp module, const Backend& backend) {
   return failure(result.wasInterrupted());
 }
 
+// The conversion would only say that it "failed to legalize" the function.
+LogicalResult CheckParameters(gpu::GPUModuleOp module, bool bare_pointers) {
+  for (auto function : module.getOps<mlir::FunctionOpInterface>()) {
+    for (const mlir::Type type : function.getArgumentTypes()) {
+      const auto memref = llvm::dyn_cast<mlir::BaseMemRefType>(type);
+      if (llvm::isa<mlir::TensorType>(type)) {
+        return function.emitError() << "@" << function.getName() << " takes " << type
+                                    << "; bufferize tensors into memrefs first";
+      }
+      if (bare_pointers && memref && !mlir::LLVMTypeConverter::canConvertToBarePtr(memref)) {
+        return function.emitError() << "@" << function.getName() << " takes " << type
+                                    << ", and a bare pointer needs a static shape and layout";
+      }
+    }
+  }
+  return success();
+}
+
 // Passes that leave only what the vendor's conversion takes.
 std::string StructurePasses(const llvm::StringSet<>& present, const std::string& chipset) {
   std::string pipeline;
@@ -70,6 +89,7 @@ std::string Conversion(const Session& session, const Backend& backend, const std
 }
 
 LogicalResult LowerAll(Session& session, gpu::GPUModuleOp module, const Backend& backend) {
+  if (failed(CheckParameters(module, session.options().bare_pointers()))) return failure();
   for (const char* name : {"arith", "cf", "llvm", "math", "memref", "ub", "vector"}) {
     session.context.getOrLoadDialect(name);
   }

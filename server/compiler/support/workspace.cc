@@ -8,6 +8,7 @@ namespace kiln {
 namespace {
 
 constexpr size_t kMaxIdleMachines = 16;
+constexpr size_t kMaxContextBytes = size_t{1} << 20;
 
 std::unique_ptr<llvm::TargetMachine> MakeMachine(const MachineSpec& spec) {
   const llvm::Triple triple(spec.triple);
@@ -28,15 +29,9 @@ Workspace::Workspace(const task::DeviceLibraries& libraries) : libraries_(librar
 Workspace::~Workspace() { Tidy(); }
 
 void Workspace::Tidy() {
-  if (last_context_ != nullptr) {
-    recent_dialects_.clear();
-    for (mlir::Dialect* dialect : last_context_->getLoadedDialects()) {
-      recent_dialects_.push_back(dialect->getNamespace().str());
-    }
-  }
-  last_context_ = nullptr;
   // Later objects refer to earlier ones, as a module does to its context.
   while (!kept_.empty()) kept_.pop_back();
+  if (context_bytes_ > kMaxContextBytes) context_.reset();
   if (idle_machines_.size() > kMaxIdleMachines) idle_machines_.clear();
   for (auto& [spec, machine] : used_machines_) {
     // An NVPTX machine numbers call sequences across all the modules that it sees.
@@ -48,21 +43,34 @@ void Workspace::Tidy() {
 void Workspace::Abandon() {
   llvm::BuryPointer(new auto(std::exchange(kept_, {})));
   llvm::BuryPointer(new auto(std::exchange(used_machines_, {})));
-  last_context_ = nullptr;
+  llvm::BuryPointer(std::move(context_));
 }
 
 void Workspace::Prepare() {
   Tidy();
   libraries_.Refresh();
-  if (next_context_ != nullptr) return;
-  next_context_ = MakeContext();
-  for (const std::string& name : recent_dialects_) next_context_->getOrLoadDialect(name);
+  if (context_ != nullptr) return;
+  TakeContext(/*bare=*/false);
+  for (const char* name : {"gpu", "llvm", "nvvm", "rocdl"}) context_->getOrLoadDialect(name);
 }
 
-mlir::MLIRContext& Workspace::NewContext(bool bare) {
-  last_context_ =
-      Keep(bare || next_context_ == nullptr ? MakeContext() : std::move(next_context_)).get();
-  return *last_context_;
+mlir::MLIRContext& Workspace::TakeContext(bool bare) {
+  if (bare) return *Keep(MakeContext());
+  if (context_ == nullptr) {
+    context_ = MakeContext();
+    context_bytes_ = 0;
+  }
+  return *context_;
+}
+
+void Workspace::WillParse(llvm::StringRef source) {
+  // Bytecode spells these out too. Any struct that is not plainly a literal one counts.
+  bool names_something = source.contains("resource");
+  for (llvm::StringRef rest = source; !rest.empty() && !names_something;) {
+    rest = rest.split("struct").second;
+    names_something = !rest.empty() && !rest.starts_with("<(") && !rest.starts_with("<packed (");
+  }
+  context_bytes_ += names_something ? kMaxContextBytes + 1 : source.size();
 }
 
 llvm::TargetMachine& Workspace::NewMachine(const MachineSpec& spec) {

@@ -1,5 +1,5 @@
-// What a Compiler keeps between tasks. Nothing in it can change a result: state
-// that a task could leave marks on is built ahead and used once.
+// What a Compiler keeps between tasks. Nothing in it can change a result: what a task
+// has left marks on is thrown away, and its successor built ahead.
 #ifndef KILN_SERVER_COMPILER_SUPPORT_WORKSPACE_H_
 #define KILN_SERVER_COMPILER_SUPPORT_WORKSPACE_H_
 
@@ -30,9 +30,13 @@ class Workspace {
 
   void Prepare();
 
-  // A new context, which lives until the next `Prepare` or `Tidy`. A `bare` one has
-  // loaded no dialect, as mlir-opt's has not: what some passes do depends on that.
-  mlir::MLIRContext& NewContext(bool bare);
+  // A context for one task. A `bare` one has loaded no dialect, as mlir-opt's has not:
+  // what some passes do depends on that.
+  mlir::MLIRContext& TakeContext(bool bare);
+
+  // To be told of all that is parsed into the context. Types and attributes are values,
+  // so a context serves many tasks, until one names a struct or a resource in it.
+  void WillParse(llvm::StringRef source);
 
   // A target machine that is the caller's until the next `Prepare` or `Tidy`.
   llvm::TargetMachine& NewMachine(const MachineSpec& spec);
@@ -57,10 +61,9 @@ class Workspace {
   using Machines = std::multimap<MachineSpec, std::unique_ptr<llvm::TargetMachine>>;
 
   LibrarySlices libraries_;
-  std::unique_ptr<mlir::MLIRContext> next_context_;
-  // The dialects that the last task's context ended with.
-  std::vector<std::string> recent_dialects_;
-  mlir::MLIRContext* last_context_ = nullptr;
+  std::unique_ptr<mlir::MLIRContext> context_;
+  // What has been parsed into it, all of which it holds on to.
+  size_t context_bytes_ = 0;
   Machines idle_machines_;
   Machines used_machines_;
   std::vector<std::shared_ptr<void>> kept_;

@@ -62,7 +62,7 @@ class HooksTest : public testing::TestWithParam<const char*> {
     input.set_name("k.mlir");
     input.set_content(kSource);
     QuietHost host;
-    Session session({job, host, workspace_, workspace_.NewContext(/*bare=*/false), 1});
+    Session session({job, host, workspace_, workspace_.TakeContext(/*bare=*/false), 1});
     Locator locator(session);
     return session.Run([&] {
       const mlir::gpu::GPUModuleOp module = DeviceModules(ReadMlir(session, input)).front();

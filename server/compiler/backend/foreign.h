@@ -1,0 +1,21 @@
+// SPIR-V and XeVM targets, which MLIR's own serializers compile.
+#ifndef KILN_SERVER_COMPILER_BACKEND_FOREIGN_H_
+#define KILN_SERVER_COMPILER_BACKEND_FOREIGN_H_
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "server/compiler/support/session.h"
+
+namespace kiln {
+
+bool IsForeign(mlir::Attribute target);
+
+// Refuses a target that would have the serializer open files, or use another back end.
+LogicalResult CheckForeignTarget(mlir::Attribute target, mlir::Location location);
+
+// Gives the output's data and extension.
+FailureOr<v1::Output> SerializeForeign(Session& session, mlir::gpu::GPUModuleOp module,
+                                       mlir::Attribute target);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_BACKEND_FOREIGN_H_
