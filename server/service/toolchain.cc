@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <set>
 #include <string_view>
@@ -27,16 +28,21 @@ std::string Digest(std::string_view bytes) {
 }
 
 absl::StatusOr<std::string> DigestFile(const std::string& path) {
+  // Mapped whole, this program would be the daemon's peak of memory.
+  constexpr off_t kWindowBytes = 16 << 20;
+  const std::string what = "cannot read '" + path + "'";
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
-  void* data = MAP_FAILED;
-  if (file && fstat(file.get(), &status) == 0) {
-    data = mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, file.get(), 0);
+  if (!file || fstat(file.get(), &status) != 0) return absl::ErrnoToStatus(errno, what);
+  std::string digests;
+  for (off_t offset = 0; offset < status.st_size; offset += kWindowBytes) {
+    const size_t size = std::min(kWindowBytes, status.st_size - offset);
+    void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED | MAP_POPULATE, file.get(), offset);
+    if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, what);
+    digests += Digest({static_cast<char*>(data), size});
+    munmap(data, size);
   }
-  if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot read '" + path + "'");
-  std::string digest = Digest({static_cast<char*>(data), static_cast<size_t>(status.st_size)});
-  munmap(data, status.st_size);
-  return digest;
+  return Digest(digests);
 }
 
 std::vector<std::string> CompilerFiles() {
