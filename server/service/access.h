@@ -57,6 +57,8 @@ class Access {
 
   Caller Identify(const grpc::ServerContext& context) const;
 
+  bool behind_proxy() const { return options_.behind_proxy; }
+
  private:
   explicit Access(AccessOptions options) : options_(std::move(options)) {}
 

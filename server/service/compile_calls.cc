@@ -22,6 +22,9 @@ constexpr Clock::time_point kNever = Clock::time_point::max();
 constexpr char kRetryAfterMilliseconds[] = "100";
 // A longer timeout is as good as none, and could overflow a clock.
 constexpr double kMaxTimeoutSeconds = 1e7;
+constexpr std::chrono::seconds kMaxLinger{5};
+// Lingering reads a request, so few callers without a token may do it at once.
+constexpr int kMaxLingeringStrangers = 2;
 
 }  // namespace
 
@@ -94,7 +97,12 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
 
   // Before the request is read, so that a refusal costs little.
   void Admit(bool authenticated) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!authenticated) return Refuse(Ending::kUnauthenticated, Unauthenticated());
+    lingers_ = owner_.access_.behind_proxy();
+    if (!authenticated) {
+      stranger_ = true;
+      lingers_ &= ++owner_.strangers_ <= kMaxLingeringStrangers;
+      return Refuse(Ending::kUnauthenticated, Unauthenticated());
+    }
     const Admission::Verdict verdict = owner_.admission_.Enter(client_);
     if (verdict == Admission::Verdict::kBusy) return RefuseAsBusy();
     if (verdict == Admission::Verdict::kClosed) {
@@ -102,7 +110,23 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     }
     admitted_ = true;
     waiting_since_ = arrived_;
-    stream_.Read(&incoming_, On(&Call::OnRequest));
+    Read(&Call::OnRequest);
+  }
+
+  void Read(void (Call::*handler)(bool)) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    reading_ = true;
+    stream_.Read(&incoming_, On(handler));
+  }
+
+  // Accounts for a read. False if the call has ended, and so has no use for the message.
+  bool TakeMessage(bool ok) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    reading_ = false;
+    lingers_ &= ok;
+    client_waits_ |= ok && !incoming_.request().client_hooks().empty();
+    if (!ended_) return true;
+    incoming_.Clear();
+    WriteNext();
+    return false;
   }
 
   void OnRequest(bool ok) {
@@ -112,12 +136,12 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     {
       Lock lock(mutex_);
       waiting_since_ = kNever;
-      if (done_ || !Accept(ok && incoming_.has_request())) return;
+      if (!TakeMessage(ok) || !Accept(ok && incoming_.has_request())) return;
       request.Swap(incoming_.mutable_request());
       client = client_;
       compilation = compilation_ =
           std::make_shared<Compilation>(owner_.engine_, shared_from_this());
-      if (!request.client_hooks().empty()) stream_.Read(&incoming_, On(&Call::OnHookReply));
+      if (client_waits_) Read(&Call::OnHookReply);
     }
     const Seconds timeout(request.timeout_seconds());
     compilation->Start(std::move(request), std::move(client));
@@ -160,11 +184,11 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     std::shared_ptr<Compilation> compilation;
     {
       Lock lock(mutex_);
-      if (ended_) return;
+      if (!TakeMessage(ok)) return;
       if (!ok) return compilation_->hooks().Close();
       if (incoming_.has_hook_reply() &&
           compilation_->hooks().Answer(std::move(*incoming_.mutable_hook_reply()))) {
-        return stream_.Read(&incoming_, On(&Call::OnHookReply));
+        return Read(&Call::OnHookReply);
       }
       Refuse(Ending::kInvalid, {grpc::StatusCode::INVALID_ARGUMENT,
                                 "each message after the request must answer an open hook call"});
@@ -180,7 +204,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
 
   void Refuse(Ending ending, grpc::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     End(ending);
-    refusal_ = std::move(status);
+    status_ = std::move(status);
     WriteNext();
   }
 
@@ -204,19 +228,43 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   }
 
   void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (writing_ || done_ || (outbox_.empty() && !refusal_)) return;
+    if (writing_ || done_ || (outbox_.empty() && !status_)) return;
+    if (status_ && lingers_) return Linger();
     writing_ = true;
     waiting_since_ = Clock::now();
-    if (refusal_) return stream_.Finish(*refusal_, On(&Call::OnFinished));
+    if (status_) return stream_.Finish(*status_, On(&Call::OnFinished));
     const auto& [response, bytes] = outbox_.front();
-    if (response.has_result()) {
+    if (response.has_result() && !(lingers_ && client_waits_)) {
       stream_.WriteAndFinish(response, {}, grpc::Status::OK, On(&Call::OnFinished));
     } else {
+      if (response.has_result()) {
+        status_ = grpc::Status::OK;
+        client_waits_ = false;
+      }
       stream_.Write(response, On(&Call::OnWritten));
     }
     // gRPC has serialized it.
     Charge(-static_cast<int64_t>(bytes));
     outbox_.pop_front();
+  }
+
+  // gRPC resets a stream that it ends before the client has closed its side, and HAProxy
+  // then drops the status. So behind a proxy the status waits a while for that.
+  void Linger() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!linger_alarm_) {
+      linger_alarm_.emplace().Set(&owner_.queue_, std::chrono::system_clock::now() + kMaxLinger,
+                                  On(&Call::OnLingered));
+    }
+    if (!reading_) Read(&Call::OnHookReply);
+    if (!std::exchange(client_waits_, false)) return;
+    writing_ = true;
+    stream_.Write({}, On(&Call::OnWritten));
+  }
+
+  void OnLingered(bool /*expired*/) {
+    Lock lock(mutex_);
+    lingers_ = false;
+    WriteNext();
   }
 
   void OnWritten(bool ok) {
@@ -239,6 +287,8 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
       if (admitted_ && !ended_) End(Ending::kCancelled);
       ended_ = true;
       if (alarm_) alarm_->Cancel();
+      if (linger_alarm_) linger_alarm_->Cancel();
+      if (stranger_) --owner_.strangers_;
       compilation.swap(compilation_);
       if (admitted_) owner_.admission_.Leave(client_, held_bytes_);
     }
@@ -258,11 +308,19 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   v1::CompileMessage incoming_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<Compilation> compilation_ ABSL_GUARDED_BY(mutex_);
   std::optional<grpc::Alarm> alarm_ ABSL_GUARDED_BY(mutex_);
+  std::optional<grpc::Alarm> linger_alarm_ ABSL_GUARDED_BY(mutex_);
   // Responses not yet given to gRPC, with their sizes.
   std::deque<std::pair<v1::CompileResponse, size_t>> outbox_ ABSL_GUARDED_BY(mutex_);
-  std::optional<grpc::Status> refusal_ ABSL_GUARDED_BY(mutex_);
+  // Set when nothing else is left to send.
+  std::optional<grpc::Status> status_ ABSL_GUARDED_BY(mutex_);
   bool admitted_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stranger_ ABSL_GUARDED_BY(mutex_) = false;
+  // The status is to wait for the client to close its side.
+  bool lingers_ ABSL_GUARDED_BY(mutex_) = false;
+  // The client has hooks, and closes only after a result or an empty response.
+  bool client_waits_ ABSL_GUARDED_BY(mutex_) = false;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = false;
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;
   // The outcome is settled, though the outbox may not be empty.
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;

@@ -51,6 +51,8 @@ class CompileCalls {
   const Access& access_;
   Admission& admission_;
   std::atomic<uint64_t> next_id_;
+  // Open calls that lack a valid token.
+  std::atomic<int> strangers_ = 0;
 
   Mutex mutex_;
   std::condition_variable emptied_;

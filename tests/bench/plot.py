@@ -22,9 +22,7 @@ def svg(columns: dict[str, list[Row]]) -> str:
     for i, (vendor, colour) in enumerate(zip(columns, COLOURS, strict=False)):
         parts.append(f'<text x="{400 + 70 * i}" y="18" fill="{colour}">■ {vendor}</text>')
     parts.append('<text x="540" y="18">| goal</text>')
-    parts.append(
-        '<text x="390" y="18" text-anchor="end" font-weight="bold">Times faster than mlir-opt</text>'
-    )
+    parts.append('<text x="390" y="18" text-anchor="end">Times faster than mlir-opt</text>')
     for i, group in enumerate(rows):
         top = 32 + 40 * i
         label = escape(group[0].workload.replace("`", ""))
@@ -36,5 +34,6 @@ def svg(columns: dict[str, list[Row]]) -> str:
             parts.append(
                 f'<text x="{x(max(ratio, row.goal or 1)) + 6}" y="{y + 12}">{ratio:.1f}</text>'
             )
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" font-family="sans-serif" font-size="13">'
+    font = 'font-family="sans-serif" font-size="13"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" {font}>'
     return "\n".join([opening, *parts, "</svg>\n"])

@@ -87,7 +87,8 @@ def test_no_replacement_avoids_a_rule(tmp_path: Path, chip: str, enforced: str) 
 def test_no_pass_pipeline_or_library_avoids_a_rule(tmp_path: Path, chip: str) -> None:
     hidden = STORE.replace(
         "%c = arith.constant 12345 : i32",
-        "%h = arith.constant 54320 : i32\n%o = arith.constant 1 : i32\n%c = llvm.intr.sadd.sat(%h, %o) : (i32, i32) -> i32",
+        "%h = arith.constant 54320 : i32\n%o = arith.constant 1 : i32\n"
+        "%c = llvm.intr.sadd.sat(%h, %o) : (i32, i32) -> i32",
     )
     calls = STORE.replace(
         "gpu.return",

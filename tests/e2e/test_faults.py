@@ -204,7 +204,8 @@ def test_a_store_to_a_constant_through_a_cast(daemon: Daemon, chip: str, table: 
             "between address spaces 1 and 3",
         ),
         (
-            "declare i32 @malloc(i32)\ndefine i32 @f() { %p = call i32 @malloc(i32 1)\nret i32 %p }",
+            "declare i32 @malloc(i32)\n"
+            "define i32 @f() { %p = call i32 @malloc(i32 1)\nret i32 %p }",
             "'malloc'",
         ),
     ],

@@ -16,7 +16,8 @@ def program(kernel: str, types: list[str], host: str = "func.func") -> str:
       }}
       {host} @host(%n: i64, %go: i1{parameters}) {{
         scf.if %go {{ scf.execute_region {{
-          gpu.launch_func @m::@k blocks in (%n, %n, %n) threads in (%n, %n, %n) : i64 args({arguments})
+          gpu.launch_func @m::@k blocks in (%n, %n, %n) threads in (%n, %n, %n) : i64
+            args({arguments})
           scf.yield
         }} }}
         {"return" if host == "func.func" else "llvm.return"}

@@ -142,7 +142,8 @@ def test_the_same_bytes_cold_or_warm_in_any_order_and_either_isolation() -> None
         for emit in ("bin", "bitcode", "mlir")
         for source in (softplus, kernels.module(random.Random(emit)))
     ]
-    blob = """gpu.module @m {{ llvm.mlir.global @g(dense_resource<w> : tensor<1xi32>) : !llvm.array<1 x i32> }}
+    blob = """gpu.module @m {{
+        llvm.mlir.global @g(dense_resource<w> : tensor<1xi32>) : !llvm.array<1 x i32> }}
         {{-# dialect_resources: {{ builtin: {{ w: "0x040000000{}000000" }} }} #-}}"""
     # Both of these leave a name behind in MLIR's context. Two targets send them as bytecode.
     for source in (

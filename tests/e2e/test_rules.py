@@ -86,7 +86,8 @@ IR_RULES = {
     'allow_intrinsic: "nvvm|amdgcn"': (INTRINSIC, "calls 'llvm.trunc.f32'"),
     "deny_inline_asm: true": (
         module(
-            'llvm.inline_asm has_side_effects "", "" : () -> () // here\n%y = arith.addf %x, %x : f32'
+            'llvm.inline_asm has_side_effects "", "" : () -> () // here\n'
+            "%y = arith.addf %x, %x : f32"
         ),
         "inline assembly",
     ),

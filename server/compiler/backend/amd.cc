@@ -46,8 +46,7 @@ LogicalResult CheckAbi(llvm::StringRef chip, uint64_t abi, mlir::Location locati
 
 class AmdBackend : public Backend {
  public:
-  AmdBackend(Session& session, AmdControls controls)
-      : session_(session), controls_(std::move(controls)) {}
+  AmdBackend(Session& session, AmdControls controls) : session_(session), controls_(controls) {}
 
   std::string Describe() const override {
     return label + " (wave" + std::to_string(subgroup_size) + ")";

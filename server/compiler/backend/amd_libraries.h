@@ -3,8 +3,8 @@
 #define KILN_SERVER_COMPILER_BACKEND_AMD_LIBRARIES_H_
 
 #include "llvm/IR/Module.h"
-#include "server/compiler/support/session.h"
 #include "server/compiler/support/locator.h"
+#include "server/compiler/support/session.h"
 
 namespace kiln {
 

@@ -176,7 +176,8 @@ void PolicyHooks::Install(v1::Stage stage, Hook<Output>& hook) {
   // A fatbin holds the assembly too.
   const bool is_wanted = stage == schedule_.output_stage ||
                          (stage == v1::ISA && ObjectFormat(session_.options()) == v1::EMIT_FATBIN);
-  if (is_wanted || !RulesAt(stage).empty() || llvm::is_contained(session_.job.client_hooks(), stage)) {
+  if (is_wanted || !RulesAt(stage).empty() ||
+      llvm::is_contained(session_.job.client_hooks(), stage)) {
     hook = [this, stage](Output& output, EmitError emit_error) {
       return RunStage(stage, output, emit_error);
     };

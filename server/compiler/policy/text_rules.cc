@@ -26,7 +26,7 @@ class TextChecker {
       const std::optional<std::string_view> match = Find(pattern, text_, from);
       if (!match) return;
       const size_t offset = match->data() - text_.data();
-      const Listing::Function* function = listing().At(match->data());
+      const Listing::Function* function = listing().At(text_.data() + offset);
       const std::string finding =
           "contains `" + Line(offset) + "`, which matches \"" + source + "\"";
       if (function == nullptr) {
