@@ -77,7 +77,8 @@ grpc::Status RunCompileCall(v1::Compiler::Stub& stub, grpc::ClientContext& conte
   {
     HookAnswers hooks(*stream, options);
     v1::CompileResponse response;
-    while (!response.has_result() && stream->Read(&response)) {
+    // An empty response announces a refusal, whose status follows when this side is closed.
+    while (!response.has_result() && stream->Read(&response) && response.ByteSizeLong() > 0) {
       for (v1::Diagnostic& diagnostic : *response.mutable_diagnostics()) {
         compilation.diagnostics.push_back(std::move(diagnostic));
       }
@@ -88,7 +89,7 @@ grpc::Status RunCompileCall(v1::Compiler::Stub& stub, grpc::ClientContext& conte
   }
   const bool complete = compilation.result.outcome() != v1::OUTCOME_UNSPECIFIED &&
                         (outputs.empty() || !outputs.back().continued());
-  if (complete && !write.is_last_message()) stream->WritesDone();
+  if (!write.is_last_message()) stream->WritesDone();
   grpc::Status status = stream->Finish();
   // The result is the last word, even if the connection broke after it.
   if (!complete) {

@@ -173,7 +173,7 @@ absl::Status Connection::Explain(const absl::Status& status) const {
     case absl::StatusCode::kDeadlineExceeded:
       return because(name() + " did not answer in time", "");
     case absl::StatusCode::kUnauthenticated:
-      return because(name() + " refused", "; give a valid token with --token-file");
+      return because(name() + " refused", ", and give it with --token-file");
     default:
       return because(name() + " refused", "");
   }

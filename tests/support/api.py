@@ -87,6 +87,8 @@ class Call:
         data = b""
         for response in self.stream:
             self._reply.take(response)
+            if response.HasField("result") or not response.ByteSize():
+                self.close()
             if response.HasField("hook_call"):
                 data += response.hook_call.data
                 if not response.hook_call.continued:
