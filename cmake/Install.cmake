@@ -24,6 +24,7 @@ install(EXPORT KilnLibraries NAMESPACE Kiln:: DESTINATION ${package_dir})
 install(FILES deploy/cmake/KilnConfig.cmake deploy/cmake/KilnKernels.cmake
   ${PROJECT_BINARY_DIR}/KilnConfigVersion.cmake DESTINATION ${package_dir})
 install(DIRECTORY deploy/bazel DESTINATION share/kiln)
+install(FILES deploy/systemd/kilnd.service DESTINATION lib/systemd/system)
 
 install(FILES client/completion/kiln.bash DESTINATION share/bash-completion/completions RENAME kiln)
 install(FILES client/completion/_kiln DESTINATION share/zsh/vendor-completions)

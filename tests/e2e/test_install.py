@@ -16,6 +16,7 @@ from support.client import (
     module,
     names_in,
     new_user,
+    package,
     write,
 )
 from support.programs import ROOT, Daemon, check, run
@@ -54,13 +55,6 @@ def check_installation(prefix: Path, scratch: Path) -> None:
     licences = names_in(prefix / "share/doc/kiln/licenses")
     for name in ["llvm-22", "libgrpc", "libc6", "nvptxcompiler", "libdevice", "rocm-device-libs"]:
         assert f"{name}.txt" in licences
-
-
-def package(generator: str, pattern: str, directory: Path) -> Path:
-    check("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", directory)
-    shutil.rmtree(directory / "_CPack_Packages")
-    (made,) = directory.glob(pattern)
-    return made
 
 
 def test_cmake_install(prefix: Path, tmp_path: Path) -> None:

@@ -2,12 +2,13 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from support.programs import BIN, EXAMPLES, ROOT, Run, run
+from support.programs import BIN, EXAMPLES, ROOT, Run, check, run
 
 KILN = BIN / "kiln"
 SOFTPLUS = EXAMPLES / "softplus.mlir"
@@ -74,6 +75,13 @@ def examples_in(page: str, language: str) -> list[str]:
     )
     assert blocks
     return blocks
+
+
+def package(generator: str, pattern: str, directory: Path) -> Path:
+    check("cpack", "--config", ROOT / "build/CPackConfig.cmake", "-G", generator, "-B", directory)
+    shutil.rmtree(directory / "_CPack_Packages")
+    (made,) = directory.glob(pattern)
+    return made
 
 
 @contextmanager
