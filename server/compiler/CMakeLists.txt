@@ -7,8 +7,8 @@ target_link_libraries(kiln_task PUBLIC kiln_common)
 include(StaticLlvm)
 add_library(kiln_compiler STATIC
   compiler.cc package.cc pipeline.cc unit.cc
-  backend/amd.cc backend/amd_assembler.cc backend/amd_join.cc backend/amd_libraries.cc
-  backend/amd_reports.cc backend/backend.cc backend/foreign.cc backend/nvidia.cc
+  backend/amd.cc backend/amd_assembler.cc backend/amd_libraries.cc
+  backend/amd_reports.cc backend/backend.cc backend/foreign.cc backend/join.cc backend/nvidia.cc
   backend/nvidia_flags.cc backend/nvidia_log.cc backend/target_checks.cc
   front/device_modules.cc front/launches.cc front/locations.cc front/openmp.cc
   front/pass_lists.cc front/reader.cc front/split.cc

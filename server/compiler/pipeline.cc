@@ -119,7 +119,9 @@ class Pipeline {
                     locator_);
     if (session_.has_errors()) return failure();
     backend_.PrepareCodegen(*module_);
-    assembly_ = &session_.workspace.Keep(GenerateCode(session_, *module_, backend_, *machine_));
+    std::optional<std::string> joined = GenerateInParts(session_, *module_, backend_);
+    assembly_ =
+        &session_.workspace.Keep(joined ? std::move(*joined) : EmitAssembly(*module_, *machine_));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
 

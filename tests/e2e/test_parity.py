@@ -64,22 +64,24 @@ def test_other_forms(daemon: Daemon, chip: str, emit: str, form: str) -> None:
     assert compile_text(daemon, lowered, "--emit", emit).data == expected
 
 
-def test_a_fatbin_holds_the_cubin_and_the_ptx(daemon: Daemon) -> None:
-    source = (FAULTS / "ok_nv.mlir").read_text()
+@pytest.mark.parametrize("chip", ["sm_90", "sm_90a", "sm_100f"])
+def test_a_fatbin_holds_the_cubin_and_the_ptx(daemon: Daemon, chip: str) -> None:
+    source = (FAULTS / "ok_nv.mlir").read_text().replace("sm_90", chip).replace("ptx80", "ptx90")
     fatbin = compile_text(daemon, source, "--emit", "fatbin").data
     (expected,) = oracle.compile_upstream(source, "fatbin")
 
-    def entries(data: bytes) -> list[tuple[int, int]]:
-        """The kind and the chip of each entry."""
+    def entries(data: bytes) -> list[tuple[int, int, int]]:
+        """The kind, the chip and the flags of each entry."""
         assert data[:4] == b"\x50\xed\x55\xba"
         found, at = [], 16
         while at < len(data):
-            word = [int.from_bytes(data[at + i : at + i + 4], "little") for i in range(0, 32, 4)]
-            found.append((word[0] & 0xFFFF, word[7]))
+            word = [int.from_bytes(data[at + i : at + i + 4], "little") for i in range(0, 44, 4)]
+            found.append((word[0] & 0xFFFF, word[7], word[10]))
             at += word[1] + word[2]
         return sorted(found)
 
-    assert entries(fatbin) == entries(expected) == [(1, 90), (2, 90)]
+    assert entries(fatbin) == entries(expected)
+    assert [kind for kind, *_ in entries(fatbin)] == [1, 2]
     assert compile_text(daemon, source).data in fatbin
 
 

@@ -94,12 +94,6 @@ class AmdBackend : public Backend {
 
   void PrepareCodegen(llvm::Module&) override {}
 
-  bool CanJoin(const llvm::Module&) const override { return true; }
-
-  std::optional<std::string> Join(const std::vector<AssemblyPart>& parts) const override {
-    return JoinAmdAssembly(parts);
-  }
-
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
     return AssembleHsaco(session_, assembly, machine, locator);
   }

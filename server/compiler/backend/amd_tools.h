@@ -2,7 +2,6 @@
 #ifndef KILN_SERVER_COMPILER_BACKEND_AMD_TOOLS_H_
 #define KILN_SERVER_COMPILER_BACKEND_AMD_TOOLS_H_
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,9 +14,6 @@ FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
 
 // One report for each kernel that both the metadata and the symbols of `hsaco` name.
 std::vector<v1::KernelReport> ReadHsacoReports(const std::string& hsaco);
-
-// See `Backend::Join`.
-std::optional<std::string> JoinAmdAssembly(const std::vector<AssemblyPart>& parts);
 
 }  // namespace kiln
 

@@ -20,15 +20,6 @@ struct Object {
   std::vector<v1::KernelReport> kernels;
 };
 
-// The assembly of some of a module's kernels, compiled as if there were no others.
-struct AssemblyPart {
-  std::string text;
-  // How many kernels come before these.
-  size_t first_number = 0;
-  std::string first_kernel;
-  std::string last_kernel;
-};
-
 struct VendorTraits {
   llvm::StringRef name;
   llvm::StringRef dialect;
@@ -65,12 +56,6 @@ class Backend {
 
   // Last changes before code generation.
   virtual void PrepareCodegen(llvm::Module& module) = 0;
-
-  // Whether `Join` is likely to succeed for parts of this module.
-  virtual bool CanJoin(const llvm::Module& module) const = 0;
-
-  // The text that compiling all the parts together would give, if it can be told.
-  virtual std::optional<std::string> Join(const std::vector<AssemblyPart>& parts) const = 0;
 
   virtual FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) = 0;
 

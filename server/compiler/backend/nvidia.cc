@@ -160,37 +160,6 @@ class NvidiaBackend : public Backend {
     line_info_ = true;
   }
 
-  bool CanJoin(const llvm::Module& module) const override {
-    // A shared variable is declared inside its kernel if it has only one.
-    return llvm::none_of(module.globals(), [](const llvm::GlobalVariable& global) {
-      return global.getAddressSpace() == kSharedSpace && !global.isDeclaration();
-    });
-  }
-
-  std::optional<std::string> Join(const std::vector<AssemblyPart>& parts) const override {
-    // The module's declarations stand between its first kernel's comment and its code.
-    std::string joined;
-    std::string shared;
-    for (const AssemblyPart& part : parts) {
-      const std::string comment = "\t// .globl\t" + part.first_kernel + "\n";
-      const auto [header, rest] = llvm::StringRef(part.text).split(comment);
-      const size_t start = rest.find(".visible .entry " + part.first_kernel + "(");
-      if (start == llvm::StringRef::npos) return std::nullopt;
-      const llvm::StringRef declarations = rest.take_front(start);
-      if (joined.empty()) {
-        shared = (header + declarations).str();
-        joined = (header + comment + declarations).str();
-      } else if (shared == (header + declarations).str()) {
-        joined += comment;
-      } else {
-        return std::nullopt;
-      }
-      AppendRenumbered(joined, rest.drop_front(start), {"$L__BB", "__local_depot"},
-                       part.first_number);
-    }
-    return joined;
-  }
-
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
     std::vector<std::string> flags = {"-arch", machine.chip, "--opt-level",
                                       std::to_string(machine.opt_level)};

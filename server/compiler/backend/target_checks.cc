@@ -85,21 +85,4 @@ FailureOr<std::vector<const v1::File*>> FindLinkFiles(Session& session, mlir::Ar
   return files;
 }
 
-void AppendRenumbered(std::string& to, std::string_view text,
-                      std::initializer_list<std::string_view> labels, size_t base) {
-  size_t copied = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    for (const std::string_view label : labels) {
-      if (text[at] != label[0] || !text.substr(at).starts_with(label)) continue;
-      llvm::StringRef rest = text.substr(at + label.size());
-      size_t number = 0;
-      if (rest.consumeInteger(10, number)) continue;
-      to += text.substr(copied, at + label.size() - copied);
-      to += std::to_string(base + number);
-      copied = text.size() - rest.size();
-    }
-  }
-  to += text.substr(copied);
-}
-
 }  // namespace kiln

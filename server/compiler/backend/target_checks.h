@@ -37,10 +37,6 @@ void WarnOfUnknownFlags(mlir::DictionaryAttr flags, const std::vector<std::strin
 FailureOr<std::vector<const v1::File*>> FindLinkFiles(Session& session, mlir::ArrayAttr link,
                                                       mlir::Location location);
 
-// Adds `base` to the number that follows each of the `labels` in `text`.
-void AppendRenumbered(std::string& to, std::string_view text,
-                      std::initializer_list<std::string_view> labels, size_t base);
-
 }  // namespace kiln
 
 #endif  // KILN_SERVER_COMPILER_BACKEND_TARGET_CHECKS_H_

@@ -6,6 +6,7 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/Support/thread.h"
+#include "server/compiler/backend/join.h"
 #include "server/compiler/passes/checks.h"
 #include "server/compiler/passes/llvm_passes.h"
 #include "server/compiler/support/crash_guard.h"
@@ -14,53 +15,52 @@
 namespace kiln {
 namespace {
 
-// Code generation costs about this many instructions' worth for each kernel,
+// Code generation costs about this many instructions' worth for each kernel and for each
+// integer division, which becomes a long sequence.
 constexpr size_t kKernelWeight = 60;
-// and a part must weigh this much to be worth a thread.
+constexpr size_t kDivisionWeight = 40;
+// A part must weigh this much to be worth a thread.
 constexpr size_t kMinPartWeight = 300;
 
-size_t Weight(const llvm::Function& kernel) { return kKernelWeight + kernel.getInstructionCount(); }
+size_t Weight(const llvm::Function& kernel) {
+  size_t weight = kKernelWeight;
+  for (const llvm::Instruction& instruction : llvm::instructions(kernel)) {
+    weight += instruction.isIntDivRem() ? kDivisionWeight : 1;
+  }
+  return weight;
+}
 
-// Whether the kernel's code is the same with or without the others. Inline assembly and
-// calls can hold numbers that count through the whole module.
+// Whether the function's code is the same with or without the others.
 bool StandsAlone(const llvm::Function& function) {
   return IsKernel(function) && function.hasExternalLinkage() && function.use_empty() &&
          !function.hasSection() && !function.hasComdat() &&
          llvm::all_of(llvm::instructions(function), [](const llvm::Instruction& instruction) {
            const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
-           return call == nullptr || call->getIntrinsicID() != llvm::Intrinsic::not_intrinsic;
+           return call == nullptr || call->isInlineAsm() ||
+                  call->getIntrinsicID() != llvm::Intrinsic::not_intrinsic;
          });
 }
 
-// Runs of kernels, of about equal weight; none if the module cannot be divided.
+// Deals out the kernels, heaviest first, so that like ones are spread evenly however wrong
+// their weights are. Gives no parts if the module cannot be divided.
 std::vector<AssemblyPart> Divide(const llvm::Module& module, unsigned threads) {
-  // Joining renumbers labels by their spelling, which no other name may share.
-  const auto looks_like_label = [](const llvm::GlobalValue& value) {
-    const llvm::StringRef name = value.getName();
-    return name.contains("BB") || name.contains("func_end") || name.contains("local_depot");
-  };
-  if (threads < 2 || !module.debug_compile_units().empty() ||
-      !module.getModuleInlineAsm().empty() ||
-      llvm::any_of(module.global_values(), looks_like_label)) {
-    return {};
-  }
+  if (threads < 2 || !llvm::all_of(module.getFunctionDefs(), StandsAlone)) return {};
+  std::multimap<size_t, AssemblyPart::Kernel, std::greater<>> kernels;
   size_t total = 0;
-  for (const llvm::Function& function : module.getFunctionDefs()) {
-    if (!StandsAlone(function)) return {};
-    total += Weight(function);
-  }
-  const size_t count = std::min<size_t>(threads, total / kMinPartWeight);
-  std::vector<AssemblyPart> parts;
-  size_t number = 0;
-  size_t done = 0;
   for (const llvm::Function& kernel : module.getFunctionDefs()) {
-    if (parts.empty() || (done + Weight(kernel) / 2) * count >= total * parts.size()) {
-      parts.push_back({.first_number = number, .first_kernel = kernel.getName().str()});
-    }
-    parts.back().last_kernel = kernel.getName();
-    ++number;
-    done += Weight(kernel);
+    total += kernels.insert({Weight(kernel), {kernel.getName().str(), kernels.size()}})->first;
   }
+  const size_t count = std::min({size_t{threads}, total / kMinPartWeight, kernels.size()});
+  if (count < 2 || !CanJoin(module)) return {};
+  std::vector<AssemblyPart> parts(count);
+  std::vector<size_t> weights(count);
+  for (const auto& [weight, kernel] : kernels) {
+    const size_t lightest = std::ranges::min_element(weights) - weights.begin();
+    weights[lightest] += weight;
+    parts[lightest].kernels.push_back(kernel);
+  }
+  for (AssemblyPart& part : parts)
+    std::ranges::sort(part.kernels, {}, &AssemblyPart::Kernel::number);
   return parts;
 }
 
@@ -73,11 +73,13 @@ void CompilePart(const std::string& bitcode, llvm::TargetMachine& machine, Assem
   const std::unique_ptr<llvm::Module> module =
       llvm::cantFail(llvm::getLazyBitcodeModule({bitcode, ""}, context));
   std::vector<llvm::Function*> others;
-  bool inside = false;
+  auto next = part.kernels.begin();
   for (llvm::Function& kernel : module->getFunctionDefs()) {
-    inside |= kernel.getName() == part.first_kernel;
-    if (!inside) others.push_back(&kernel);
-    inside &= kernel.getName() != part.last_kernel;
+    if (next != part.kernels.end() && next->name == kernel.getName()) {
+      ++next;
+    } else {
+      others.push_back(&kernel);
+    }
   }
   for (llvm::Function* kernel : others) kernel->deleteBody();
   if (llvm::errorToBool(module->materializeAll())) return;
@@ -86,10 +88,12 @@ void CompilePart(const std::string& bitcode, llvm::TargetMachine& machine, Assem
   if (quiet) part.text = std::move(text);
 }
 
+}  // namespace
+
 std::optional<std::string> GenerateInParts(Session& session, const llvm::Module& module,
                                            const Backend& backend) {
   std::vector<AssemblyPart> parts = Divide(module, session.threads);
-  if (parts.size() < 2 || !backend.CanJoin(module)) return std::nullopt;
+  if (parts.empty()) return std::nullopt;
   const std::string bitcode = ToBitcode(module, /*for_reloading=*/true);
   std::atomic<bool> crashed = false;
   std::vector<llvm::thread> threads;
@@ -107,15 +111,7 @@ std::optional<std::string> GenerateInParts(Session& session, const llvm::Module&
   if (llvm::any_of(parts, [](const AssemblyPart& part) { return part.text.empty(); })) {
     return std::nullopt;
   }
-  return backend.Join(parts);
-}
-
-}  // namespace
-
-std::string GenerateCode(Session& session, llvm::Module& module, const Backend& backend,
-                         llvm::TargetMachine& machine) {
-  std::optional<std::string> joined = GenerateInParts(session, module, backend);
-  return joined ? std::move(*joined) : EmitAssembly(module, machine);
+  return backend.traits->syntax == Syntax::kPtx ? JoinPtx(parts) : JoinAmdgpu(parts);
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #ifndef KILN_SERVER_COMPILER_PASSES_CODEGEN_H_
 #define KILN_SERVER_COMPILER_PASSES_CODEGEN_H_
 
+#include <optional>
 #include <string>
 
 #include "llvm/IR/Module.h"
@@ -8,10 +9,11 @@
 
 namespace kiln {
 
-// The module's assembly. Where the session has threads to spare and the kernels are
-// independent, they are compiled side by side, into the very same text.
-std::string GenerateCode(Session& session, llvm::Module& module, const Backend& backend,
-                         llvm::TargetMachine& machine);
+// The module's assembly, with its kernels compiled side by side into the very text that
+// `EmitAssembly` would give. Gives nothing unless the session has threads to spare, the
+// kernels are independent, and LLVM has no complaint.
+std::optional<std::string> GenerateInParts(Session& session, const llvm::Module& module,
+                                           const Backend& backend);
 
 // For a module on which code generation has failed: the first instruction that fails
 // even when it is compiled alone, or null.

@@ -11,6 +11,7 @@
 #include "server/compiler/front/device_modules.h"
 #include "server/compiler/front/reader.h"
 #include "server/compiler/pipeline.h"
+#include "tests/unit/compiler/fixture.h"
 
 namespace kiln {
 namespace {
@@ -28,15 +29,7 @@ gpu.module @m {
 
 constexpr std::array kStages = {"MLIR", "INITIAL", "LINKED", "OPTIMIZED", "ISA", "OBJECT"};
 
-class QuietHost : public Host {
- public:
-  void Enter(Step) override {}
-  bool Cancelled() override { return false; }
-  bool ClaimOnlyUnit(const task::Unit&) override { return false; }
-  v1::HookReply CallClient(v1::HookCall) override { return {}; }
-};
-
-class HooksTest : public testing::TestWithParam<const char*> {
+class HooksTest : public ChipTest {
  protected:
   // Runs kSource through the pipeline, with `act` as the hook of every stage.
   task::TaskResult Run(const std::function<LogicalResult(const char*, EmitError)>& act) {
@@ -56,13 +49,10 @@ class HooksTest : public testing::TestWithParam<const char*> {
                          .isa = at("ISA"),
                          .object = at("OBJECT")};
     seen_.clear();
-    task::Job job;
-    job.set_max_nesting_depth(10);
     v1::File input;
     input.set_name("k.mlir");
     input.set_content(kSource);
-    QuietHost host;
-    Session session({job, host, workspace_, workspace_.TakeContext(/*bare=*/false), 1});
+    Session session(MakeEnvironment());
     Locator locator(session);
     return session.Run([&] {
       const mlir::gpu::GPUModuleOp module = DeviceModules(ReadMlir(session, input)).front();
@@ -74,8 +64,6 @@ class HooksTest : public testing::TestWithParam<const char*> {
     });
   }
 
-  const task::DeviceLibraries libraries_;
-  Workspace workspace_{libraries_};
   std::vector<std::string> seen_;
 };
 
