@@ -120,8 +120,9 @@ class Pipeline {
     if (session_.has_errors()) return failure();
     backend_.PrepareCodegen(*module_);
     std::optional<std::string> joined = GenerateInParts(session_, *module_, backend_);
-    assembly_ =
-        &session_.workspace.Keep(joined ? std::move(*joined) : EmitAssembly(*module_, *machine_));
+    assembly_ = &session_.workspace.Keep(
+        joined ? std::move(*joined)
+               : session_.workspace.NewGenerator(backend_.machine).Run(*module_));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
 

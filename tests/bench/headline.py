@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from support import kernels, oracle
 from support.programs import CORPUS
 
-from bench.measure import TO_BINARY, Bench, Row, execute, load, race, spawn, wait
+from bench.measure import TO_BINARY, Bench, Row, execute, execute_together, load, race
 
 
 def batches(bench: Bench) -> Iterator[Row]:
@@ -19,8 +19,8 @@ def batches(bench: Bench) -> Iterator[Row]:
         bench.rounds(3),
         lambda _: bench.kiln(*paths, "--no-cache"),
         lambda _: execute(*xargs),
-        lambda _: wait(
-            *[spawn(oracle.MLIR_OPT, "--split-input-file", TO_BINARY, h) for h in halves]
+        lambda _: execute_together(
+            *[(oracle.MLIR_OPT, "--split-input-file", TO_BINARY, h) for h in halves]
         ),
     )
     yield Row("200 small kernels, against `xargs -P2 mlir-opt`", ours, separate, 5)

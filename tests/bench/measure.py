@@ -17,20 +17,20 @@ TO_BINARY = "--gpu-module-to-binary=format=bin"
 Action = Callable[[int], object]
 
 
-def spawn(*command: object, env: dict[str, str] | None = None) -> int:
+def spawn(*command: object) -> int:
     words = [str(word) for word in command]
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    return os.posix_spawnp(words[0], words, env or oracle.environment(), file_actions=quiet)
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+    return os.posix_spawnp(words[0], words, oracle.environment(), file_actions=quiet)
 
 
-def wait(*pids: int) -> None:
-    for pid in pids:
-        assert os.waitpid(pid, 0)[1] == 0, "a timed command failed"
+def execute_together(*commands: Sequence[object]) -> None:
+    """Runs commands with less overhead than `subprocess`, which would show."""
+    for pid, command in [(spawn(*command), command) for command in commands]:
+        assert os.waitpid(pid, 0)[1] == 0, command
 
 
 def execute(*command: object) -> None:
-    """Runs a command with less overhead than `subprocess`, which would show."""
-    wait(spawn(*command))
+    execute_together(command)
 
 
 def race(rounds: int, *actions: Action) -> list[float]:
@@ -46,9 +46,9 @@ def race(rounds: int, *actions: Action) -> list[float]:
     return [statistics.median(times) for times in samples]
 
 
-def load(address: str, *args: object, env: dict[str, str] | None = None) -> list[float]:
+def load(address: str, *args: object) -> list[float]:
     """The seconds of each call that `kiln_load` makes."""
-    output = check(ROOT / "build/tests/kiln_load", address, *args, env=os.environ | (env or {}))
+    output = check(ROOT / "build/tests/kiln_load", address, *args)
     return [float(line) for line in output.split()]
 
 

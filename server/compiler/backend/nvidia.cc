@@ -8,7 +8,6 @@
 #include "server/compiler/backend/nvidia_tools.h"
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/passes/link.h"
-#include "server/compiler/passes/llvm_passes.h"
 #include "server/compiler/support/names.h"
 
 namespace kiln {
@@ -99,12 +98,11 @@ class NvidiaBackend : public Backend {
       : session_(session), flags_(std::move(flags)), line_info_(session.options().line_info()) {}
 
   std::string Describe() const override {
-    llvm::TargetMachine& fresh = session_.workspace.NewMachine(machine);
     // The version may be the chip's default, which only the PTX itself tells.
     llvm::LLVMContext context;
     llvm::Module empty("", context);
-    empty.setDataLayout(fresh.createDataLayout());
-    const std::string ptx = EmitAssembly(empty, fresh);
+    empty.setDataLayout(session_.workspace.NewMachine(machine).createDataLayout());
+    const std::string ptx = session_.workspace.NewGenerator(machine).Run(empty);
     const llvm::StringRef version =
         llvm::StringRef(ptx).split(".version ").second.split('\n').first;
     return label + " with PTX version " + version.str();

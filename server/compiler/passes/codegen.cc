@@ -66,7 +66,7 @@ std::vector<AssemblyPart> Divide(const llvm::Module& module, unsigned threads) {
 
 // Leaves the part's text empty if LLVM has anything to say: the whole module is then
 // compiled again, and reports it in order.
-void CompilePart(const std::string& bitcode, llvm::TargetMachine& machine, AssemblyPart& part) {
+void CompilePart(const std::string& bitcode, CodeGenerator& generator, AssemblyPart& part) {
   llvm::LLVMContext context;
   bool quiet = true;
   NoteDiagnostics(context, quiet);
@@ -84,7 +84,7 @@ void CompilePart(const std::string& bitcode, llvm::TargetMachine& machine, Assem
   for (llvm::Function* kernel : others) kernel->deleteBody();
   if (llvm::errorToBool(module->materializeAll())) return;
   for (llvm::Function* kernel : others) kernel->eraseFromParent();
-  std::string text = EmitAssembly(*module, machine);
+  std::string text = generator.Run(*module);
   if (quiet) part.text = std::move(text);
 }
 
@@ -100,8 +100,8 @@ std::optional<std::string> GenerateInParts(Session& session, const llvm::Module&
   threads.reserve(parts.size());
   for (AssemblyPart& part : parts) {
     threads.emplace_back(std::optional<unsigned>(kCompilerStackBytes),
-                         [&, machine = &session.workspace.NewMachine(backend.machine)] {
-                           if (RunGuarded([&] { CompilePart(bitcode, *machine, part); })) {
+                         [&, generator = &session.workspace.NewGenerator(backend.machine)] {
+                           if (RunGuarded([&] { CompilePart(bitcode, *generator, part); })) {
                              crashed = true;
                            }
                          });

@@ -10,7 +10,7 @@
 namespace kiln {
 
 // The module's assembly, with its kernels compiled side by side into the very text that
-// `EmitAssembly` would give. Gives nothing unless the session has threads to spare, the
+// one code generator would give. Gives nothing unless the session has threads to spare, the
 // kernels are independent, and LLVM has no complaint.
 std::optional<std::string> GenerateInParts(Session& session, const llvm::Module& module,
                                            const Backend& backend);

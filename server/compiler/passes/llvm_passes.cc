@@ -1,7 +1,6 @@
 #include "server/compiler/passes/llvm_passes.h"
 
 #include "llvm/IR/DiagnosticInfo.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 
@@ -29,17 +28,6 @@ llvm::Error RunPasses(llvm::StringRef pipeline, llvm::Module* module,
   builder.crossRegisterProxies(loops, functions, cycles, modules);
   passes.run(*module, modules);
   return llvm::Error::success();
-}
-
-std::string EmitAssembly(llvm::Module& module, llvm::TargetMachine& machine) {
-  llvm::SmallString<0> text;
-  llvm::raw_svector_ostream stream(text);
-  {
-    llvm::legacy::PassManager passes;
-    machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
-    passes.run(module);
-  }
-  return std::string(text);
 }
 
 void NoteDiagnostics(llvm::LLVMContext& context, bool& quiet) {

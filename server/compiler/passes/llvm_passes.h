@@ -2,8 +2,6 @@
 #ifndef KILN_SERVER_COMPILER_PASSES_LLVM_PASSES_H_
 #define KILN_SERVER_COMPILER_PASSES_LLVM_PASSES_H_
 
-#include <string>
-
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Target/TargetMachine.h"
@@ -15,9 +13,6 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine);
 
 // Runs a pipeline in the syntax of `opt -passes`. With no `module`, only parses it.
 llvm::Error RunPasses(llvm::StringRef pipeline, llvm::Module* module, llvm::TargetMachine* machine);
-
-// PTX or AMDGPU assembly. Errors go to the handler of the module's context.
-std::string EmitAssembly(llvm::Module& module, llvm::TargetMachine& machine);
 
 // Has `context` clear `quiet` for an error or a warning, and report nothing.
 void NoteDiagnostics(llvm::LLVMContext& context, bool& quiet);

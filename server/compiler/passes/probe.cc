@@ -90,7 +90,7 @@ bool Fails(Session& session, Instructions instructions, const Backend& backend) 
                          for (const llvm::Instruction* instruction : instructions) {
                            AddProbe(module, *instruction, backend);
                          }
-                         EmitAssembly(module, session.workspace.NewMachine(backend.machine));
+                         session.workspace.NewGenerator(backend.machine).Run(module);
                        }).has_value();
   module.getContext().setDiagnosticHandlerCallBack(nullptr);
   if (crashed) session.result().set_tainted(true);

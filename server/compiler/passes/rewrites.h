@@ -29,6 +29,13 @@ void MoveAllocasToStack(mlir::gpu::GPUModuleOp module, unsigned address_space);
 // external function and call a kernel. This undoes that for `functions`.
 void RemoveCWrappers(mlir::gpu::GPUModuleOp module, const llvm::StringSet<>& functions);
 
+// Whether any operation in `module` matches.
+bool Contains(mlir::gpu::GPUModuleOp module, llvm::function_ref<bool(mlir::Operation*)> matches);
+
+// Applies the patterns that `populate` gives, until none matches.
+void Apply(mlir::gpu::GPUModuleOp module,
+           llvm::function_ref<void(mlir::RewritePatternSet&)> populate);
+
 // Runs Kiln's own list of passes, each followed by a comma, on `op`.
 LogicalResult RunMlirPasses(mlir::Operation* op, llvm::StringRef pipeline);
 

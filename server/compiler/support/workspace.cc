@@ -33,9 +33,12 @@ void Workspace::Tidy() {
   while (!kept_.empty()) kept_.pop_back();
   if (context_bytes_ > kMaxContextBytes) context_.reset();
   if (idle_machines_.size() > kMaxIdleMachines) idle_machines_.clear();
-  for (auto& [spec, machine] : used_machines_) {
-    // An NVPTX machine numbers call sequences across all the modules that it sees.
-    if (machine->getTargetTriple().isNVPTX()) machine = MakeMachine(spec);
+  for (auto& [key, machine] : used_machines_) {
+    if (machine.generator == nullptr) continue;
+    machine.generator.reset();
+    // An NVPTX machine numbers call sequences across all the modules that it compiles.
+    if (machine.target->getTargetTriple().isNVPTX()) machine.target = MakeMachine(key.first);
+    machine.generator = std::make_unique<CodeGenerator>(*machine.target);
   }
   idle_machines_.merge(used_machines_);
 }
@@ -49,6 +52,9 @@ void Workspace::Abandon() {
 void Workspace::Prepare() {
   Tidy();
   libraries_.Refresh();
+  for (auto& [key, machine] : idle_machines_) {
+    if (machine.generator != nullptr) machine.generator->SetUp();
+  }
   if (context_ != nullptr) return;
   TakeContext(/*bare=*/false);
   for (const char* name : {"gpu", "llvm", "nvvm", "rocdl"}) context_->getOrLoadDialect(name);
@@ -73,11 +79,21 @@ void Workspace::WillParse(llvm::StringRef source) {
   context_bytes_ += names_something ? kMaxContextBytes + 1 : source.size();
 }
 
-llvm::TargetMachine& Workspace::NewMachine(const MachineSpec& spec) {
-  if (auto idle = idle_machines_.extract(spec)) {
-    return *used_machines_.insert(std::move(idle))->second;
+Workspace::Machine& Workspace::TakeMachine(const MachineSpec& spec, bool for_generator) {
+  if (auto idle = idle_machines_.extract({spec, for_generator})) {
+    return used_machines_.insert(std::move(idle))->second;
   }
-  return *used_machines_.emplace(spec, MakeMachine(spec))->second;
+  Machine machine = {MakeMachine(spec)};
+  if (for_generator) machine.generator = std::make_unique<CodeGenerator>(*machine.target);
+  return used_machines_.emplace(std::pair(spec, for_generator), std::move(machine))->second;
+}
+
+llvm::TargetMachine& Workspace::NewMachine(const MachineSpec& spec) {
+  return *TakeMachine(spec, /*for_generator=*/false).target;
+}
+
+CodeGenerator& Workspace::NewGenerator(const MachineSpec& spec) {
+  return *TakeMachine(spec, /*for_generator=*/true).generator;
 }
 
 }  // namespace kiln

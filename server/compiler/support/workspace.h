@@ -10,6 +10,7 @@
 
 #include "llvm/Target/TargetMachine.h"
 #include "mlir/IR/MLIRContext.h"
+#include "server/compiler/support/code_generator.h"
 #include "server/compiler/support/library_slices.h"
 
 namespace kiln {
@@ -41,6 +42,9 @@ class Workspace {
   // A target machine that is the caller's until the next `Prepare` or `Tidy`.
   llvm::TargetMachine& NewMachine(const MachineSpec& spec);
 
+  // The same for a code generator, which has a machine of its own.
+  CodeGenerator& NewGenerator(const MachineSpec& spec);
+
   // Keeps `object` until the next `Prepare` or `Tidy`, when the reply has been sent.
   template <typename T>
   T& Keep(T object) {
@@ -58,7 +62,15 @@ class Workspace {
   LibrarySlices& libraries() { return libraries_; }
 
  private:
-  using Machines = std::multimap<MachineSpec, std::unique_ptr<llvm::TargetMachine>>;
+  struct Machine {
+    std::unique_ptr<llvm::TargetMachine> target;
+    // Null unless the machine serves one.
+    std::unique_ptr<CodeGenerator> generator;
+  };
+  // By the spec, and by whether the machine serves a generator.
+  using Machines = std::multimap<std::pair<MachineSpec, bool>, Machine>;
+
+  Machine& TakeMachine(const MachineSpec& spec, bool for_generator);
 
   LibrarySlices libraries_;
   std::unique_ptr<mlir::MLIRContext> context_;

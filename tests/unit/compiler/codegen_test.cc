@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_replace.h"
 #include "server/compiler/front/reader.h"
-#include "server/compiler/passes/llvm_passes.h"
 #include "server/compiler/passes/translate.h"
 #include "tests/unit/compiler/fixture.h"
 
@@ -59,12 +58,12 @@ TEST_P(CodegenTest, PartsJoinIntoTheTextOfTheWhole) {
     llvm::LLVMContext context;
     const auto module = ReadLlvm(session, input, context, "");
     ASSERT_NE(module, nullptr) << session.result().DebugString();
-    llvm::TargetMachine& machine = workspace_.NewMachine(backend->machine);
+    const llvm::TargetMachine& machine = workspace_.NewMachine(backend->machine);
     ASSERT_TRUE(succeeded(Retarget(session, *module, *backend, machine, locator)));
 
     const std::optional<std::string> joined = GenerateInParts(session, *module, *backend);
     ASSERT_TRUE(joined.has_value()) << "seed " << seed;
-    EXPECT_EQ(*joined, EmitAssembly(*module, machine)) << "seed " << seed;
+    EXPECT_EQ(*joined, workspace_.NewGenerator(backend->machine).Run(*module)) << "seed " << seed;
   }
 }
 
