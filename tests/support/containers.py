@@ -3,6 +3,7 @@
 Nothing here listens on, or can reach, the machine's network. It needs root.
 """
 
+import os
 import signal
 import subprocess
 import tempfile
@@ -40,6 +41,12 @@ class Container:
     directory: str = "/"
 
 
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """A container would outlive bubblewrap, which may not signal another user."""
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
 class Host:
     """A network namespace, as a pod or a Compose service has."""
 
@@ -56,7 +63,7 @@ class Host:
 
     def command(self, container: Container) -> list[str]:
         image, network = container.image, self._network
-        words: list[object] = [*self.enter, "bwrap", "--die-with-parent", "--unshare-pid"]
+        words: list[object] = [*self.enter, "bwrap", "--unshare-pid"]
         words += ["--as-pid-1", "--clearenv"]
         if image.root:
             words += ["--bind", image.root, "/"]
@@ -77,7 +84,7 @@ class Host:
             words += ["--setenv", name, value]
         words += ["--remount-ro", "/", "--chdir", container.directory]
         words += ["setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"]
-        words += ["--no-new-privs", "--bounding-set=-all", "--inh-caps=-all", "--pdeathsig=KILL"]
+        words += ["--no-new-privs", "--bounding-set=-all", "--inh-caps=-all"]
         words += [*(container.entrypoint or image.entrypoint), *container.args]
         return [str(word) for word in words]
 
@@ -93,8 +100,11 @@ class Network:
         self.dir = directory
         self._names: list[str] = []
         self._hub = Host(self)
+        # Without an address of its own, a bridge changes it as ports join, and ARP lags.
         self._hub.ip(
-            "link add hub type bridge", f"addr add {SUBNET}.1/24 dev hub", "link set hub up"
+            "link add hub address 02:00:00:00:00:01 type bridge",
+            f"addr add {SUBNET}.1/24 dev hub",
+            "link set hub up",
         )
         (directory / "resolv.conf").write_text(f"nameserver {SUBNET}.1\n")
         (directory / "hosts").touch()
@@ -106,9 +116,11 @@ class Network:
 
     def spawn(self, command: list[str], piped: bool = False) -> subprocess.Popen[bytes]:
         output = subprocess.PIPE if piped else None
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output)
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, process_group=0
+        )
         self._stack.enter_context(process)
-        self._stack.callback(process.kill)
+        self._stack.callback(kill_group, process)
         return process
 
     def volume(self) -> Path:

@@ -34,7 +34,7 @@ def debian_root() -> Path:
         sources = apt_sources("deb $(REPO_URI) $(RELEASE) main")
         (root / "etc/apt/sources.list").write_text("\n".join(sources) + "\n")
         # As in Debian's slim container image.
-        for unused in ("var/cache/apt", "var/lib/apt/lists", "usr/share/locale", "usr/share/doc"):
+        for unused in ("var/cache/apt", "var/lib/apt/lists", "usr/share/locale"):
             shutil.rmtree(root / unused)
             (root / unused).mkdir()
         root.rename(kept)
