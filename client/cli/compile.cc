@@ -42,7 +42,8 @@ v1::Diagnostic PolicyError(const std::string& path, const absl::Status& status) 
   error.set_file(file);
   error.set_line(line);
   error.set_column(column);
-  error.set_message("bad policy:" + message);
+  if (message.ends_with('.')) message.pop_back();
+  error.set_message("bad policy:" + message + " (docs/policies.md describes the format)");
   return error;
 }
 

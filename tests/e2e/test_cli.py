@@ -246,6 +246,7 @@ def test_a_bad_policy_is_located(daemon: Daemon) -> None:
     (error,) = daemon.report(SOFTPLUS, "--policy", policy)["diagnostics"]
     assert (error["file"], error["line"]) == ("p.txtpb", 2)
     assert "deny_txet" in error["message"]
+    assert "docs/policies.md" in error["message"]
     result = daemon.kiln("compile", SOFTPLUS, SOFTPLUS, "--policy", "absent")
     expect(result, 1)
     assert result.stderr.count(b"cannot read 'absent'") == 1

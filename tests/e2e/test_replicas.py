@@ -16,7 +16,7 @@ from kiln.v1 import policy_pb2
 from support.api import Call, Client, pb, request
 from support.certificates import Authority
 from support.client import SOFTPLUS, expect, module, write
-from support.daemons import Served, failure, http_get
+from support.daemons import UNDER_SANITIZERS, Served, failure, http_get
 from support.farm import Farm, Proxy
 from support.programs import Daemon, check, run, wait_until
 
@@ -239,3 +239,17 @@ def test_replicas_see_the_callers_address_and_not_what_it_claims(farm: Farm, pro
     (caller,) = [line["client"] for line in lines if line.get("request_id") == wanted]
     # The address of a peer, such as the proxy, would start with "ipv4:".
     assert caller == "127.0.0.1/token1"
+
+
+@UNDER_SANITIZERS
+def test_a_status_that_waits_for_the_client(program: Path) -> None:
+    hooked = request("x", client_hooks=[policy_pb2.ISA], toolchain_fingerprint="another")
+    with Served(program, "--behind-proxy") as daemon:
+        assert daemon.client.compile("x").objects
+        assert failure(daemon.client.start(hooked).finish).code().name == "FAILED_PRECONDITION"
+        # These two never close their side.
+        cancelled, patient = daemon.client.start(hooked), daemon.client.start(hooked)
+        assert next(cancelled.stream).ByteSize() == 0
+        cancelled.stream.cancel()
+        assert failure(lambda: list(patient.stream)).code().name == "FAILED_PRECONDITION"
+        daemon.wait_for("kiln_requests_in_flight", 0)
