@@ -5,10 +5,10 @@
 #include "server/compiler/front/openmp.h"
 #include "server/compiler/front/reader.h"
 #include "server/compiler/passes/checks.h"
-#include "server/compiler/passes/codegen.h"
 #include "server/compiler/passes/link.h"
 #include "server/compiler/passes/llvm_passes.h"
 #include "server/compiler/passes/lower.h"
+#include "server/compiler/passes/parts.h"
 #include "server/compiler/passes/translate.h"
 
 namespace kiln {
@@ -106,6 +106,12 @@ class Pipeline {
 
   LogicalResult ToOptimized() {
     if (failed(session_.Enter(Step::kOptimize))) return failure();
+    // The optimized module never comes to be whole this way, so nothing may ask for it.
+    if (!hooks_.optimized && input_.last_stage > v1::OPTIMIZED) {
+      joined_ = OptimizeAndGenerateInParts(session_, *module_, backend_);
+      if (joined_) return success();
+      if (failed(session_.Enter(Step::kOptimize))) return failure();
+    }
     Optimize(*module_, *machine_);
     if (failed(Call(Step::kOptimizedHooks, hooks_.optimized, *module_))) return failure();
     return CheckKernelsAreIn(KernelNames(*module_), "the optimized module");
@@ -114,15 +120,17 @@ class Pipeline {
   LogicalResult ToIsa() {
     if (failed(session_.Enter(Step::kCodegen))) return failure();
     CheckNames(*module_, backend_, locator_);
-    // Assembly can still be linked with something else; an object cannot.
-    ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
-                    locator_);
-    if (session_.has_errors()) return failure();
-    backend_.PrepareCodegen(*module_);
-    std::optional<std::string> joined = GenerateInParts(session_, *module_, backend_);
+    if (!joined_) {
+      // Assembly can still be linked with something else; an object cannot.
+      ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
+                      locator_);
+      if (session_.has_errors()) return failure();
+      backend_.PrepareCodegen(*module_);
+      joined_ = GenerateInParts(session_, *module_, backend_);
+    }
     assembly_ = &session_.workspace.Keep(
-        joined ? std::move(*joined)
-               : session_.workspace.NewGenerator(backend_.machine).Run(*module_));
+        joined_ ? std::move(*joined_)
+                : session_.workspace.NewGenerator(backend_.machine).Run(*module_));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
 
@@ -164,6 +172,8 @@ class Pipeline {
   llvm::TargetMachine* machine_ = nullptr;
   llvm::Module* module_ = nullptr;
   std::vector<std::string> kernels_;
+  // The assembly, if the kernels were compiled side by side.
+  std::optional<std::string> joined_;
   std::string* assembly_ = nullptr;
 };
 

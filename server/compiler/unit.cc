@@ -7,7 +7,7 @@
 #include "server/compiler/backend/foreign.h"
 #include "server/compiler/front/reader.h"
 #include "server/compiler/package.h"
-#include "server/compiler/passes/codegen.h"
+#include "server/compiler/passes/probe.h"
 #include "server/compiler/pipeline.h"
 #include "server/compiler/policy/policy_hooks.h"
 #include "server/compiler/support/names.h"

@@ -14,6 +14,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/VirtualFileSystem.h"
+#include "server/compiler/backend/amd_chunks.h"
 #include "server/compiler/backend/amd_tools.h"
 
 LLD_HAS_DRIVER(elf)
@@ -21,16 +22,17 @@ LLD_HAS_DRIVER(elf)
 namespace kiln {
 namespace {
 
-FailureOr<std::string> RunAssembler(Session& session, const std::string& assembly,
-                                    const MachineSpec& spec, Locator& locator) {
+// Gives the relocatable object.
+FailureOr<std::string> Assemble(Session& session, const std::string& assembly,
+                                const MachineSpec& spec, Locator& locator) {
   const llvm::TargetMachine& machine = session.workspace.NewMachine(spec);
-  const llvm::Target& target = machine.getTarget();
-  const llvm::Triple& triple = machine.getTargetTriple();
-  const llvm::MCTargetOptions options;
-  // The parser changes it.
-  const std::unique_ptr<llvm::MCSubtargetInfo> subtarget(
-      target.createMCSubtargetInfo(triple, spec.chip, spec.features));
-
+  const auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
+  if (const std::optional<std::string> rest = AssembleChunks(session, assembly, spec, *files)) {
+    bool quiet = true;
+    std::string object =
+        RunAmdAssembler(machine, *rest, files, [&](const auto&) { quiet = false; });
+    if (quiet && !object.empty()) return object;
+  }
   const auto report = [&](const llvm::SMDiagnostic& diagnostic) {
     if (diagnostic.getKind() > llvm::SourceMgr::DK_Warning) return;
     Emit(diagnostic.getKind() == llvm::SourceMgr::DK_Error ? v1::ERROR : v1::WARNING,
@@ -41,33 +43,9 @@ FailureOr<std::string> RunAssembler(Session& session, const std::string& assembl
                 ? "; assembly cannot read the server's files"
                 : "");
   };
-  llvm::SourceMgr sources(llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(assembly), {});
-  llvm::MCContext context(triple, machine.getMCAsmInfo(), machine.getMCRegisterInfo(),
-                          subtarget.get(), &sources, &options);
-  context.setDiagnosticHandler(
-      [&](const llvm::SMDiagnostic& diagnostic, auto&&...) { report(diagnostic); });
-  const std::unique_ptr<llvm::MCObjectFileInfo> file_info(
-      target.createMCObjectFileInfo(context, /*PIC=*/false));
-  context.setObjectFileInfo(file_info.get());
-
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  std::unique_ptr<llvm::MCAsmBackend> backend(
-      target.createMCAsmBackend(*subtarget, *machine.getMCRegisterInfo(), options));
-  std::unique_ptr<llvm::MCObjectWriter> writer = backend->createObjectWriter(stream);
-  const std::unique_ptr<llvm::MCStreamer> streamer(
-      target.createMCObjectStreamer(triple, context, std::move(backend), std::move(writer),
-                                    std::unique_ptr<llvm::MCCodeEmitter>(target.createMCCodeEmitter(
-                                        *machine.getMCInstrInfo(), context)),
-                                    *subtarget));
-  const std::unique_ptr<llvm::MCAsmParser> parser(
-      llvm::createMCAsmParser(sources, context, *streamer, *machine.getMCAsmInfo()));
-  const std::unique_ptr<llvm::MCTargetAsmParser> target_parser(
-      target.createMCAsmParser(*subtarget, *parser, *machine.getMCInstrInfo(), options));
-  parser->setTargetParser(*target_parser);
-  if (parser->Run(/*NoInitialTextSection=*/false) || session.has_errors()) return failure();
-  return std::string(bytes);
+  std::string object = RunAmdAssembler(machine, assembly, nullptr, report);
+  if (object.empty() || session.has_errors()) return failure();
+  return object;
 }
 
 FailureOr<std::string> RunLinker(Session& session, std::string relocatable) {
@@ -101,9 +79,47 @@ FailureOr<std::string> RunLinker(Session& session, std::string relocatable) {
 
 }  // namespace
 
+std::string RunAmdAssembler(const llvm::TargetMachine& machine, const std::string& assembly,
+                            llvm::IntrusiveRefCntPtr<llvm::vfs::InMemoryFileSystem> files,
+                            llvm::function_ref<void(const llvm::SMDiagnostic&)> report) {
+  const llvm::Target& target = machine.getTarget();
+  const llvm::Triple& triple = machine.getTargetTriple();
+  const llvm::MCTargetOptions options;
+  // The parser changes it.
+  const std::unique_ptr<llvm::MCSubtargetInfo> subtarget(target.createMCSubtargetInfo(
+      triple, machine.getTargetCPU(), machine.getTargetFeatureString()));
+  llvm::SourceMgr sources(files ? std::move(files)
+                                : llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(assembly), {});
+  llvm::MCContext context(triple, machine.getMCAsmInfo(), machine.getMCRegisterInfo(),
+                          subtarget.get(), &sources, &options);
+  context.setDiagnosticHandler(
+      [&](const llvm::SMDiagnostic& diagnostic, auto&&...) { report(diagnostic); });
+  const std::unique_ptr<llvm::MCObjectFileInfo> file_info(
+      target.createMCObjectFileInfo(context, /*PIC=*/false));
+  context.setObjectFileInfo(file_info.get());
+
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  std::unique_ptr<llvm::MCAsmBackend> backend(
+      target.createMCAsmBackend(*subtarget, *machine.getMCRegisterInfo(), options));
+  std::unique_ptr<llvm::MCObjectWriter> writer = backend->createObjectWriter(stream);
+  const std::unique_ptr<llvm::MCStreamer> streamer(
+      target.createMCObjectStreamer(triple, context, std::move(backend), std::move(writer),
+                                    std::unique_ptr<llvm::MCCodeEmitter>(target.createMCCodeEmitter(
+                                        *machine.getMCInstrInfo(), context)),
+                                    *subtarget));
+  const std::unique_ptr<llvm::MCAsmParser> parser(
+      llvm::createMCAsmParser(sources, context, *streamer, *machine.getMCAsmInfo()));
+  const std::unique_ptr<llvm::MCTargetAsmParser> target_parser(
+      target.createMCAsmParser(*subtarget, *parser, *machine.getMCInstrInfo(), options));
+  parser->setTargetParser(*target_parser);
+  return parser->Run(/*NoInitialTextSection=*/false) ? "" : std::string(bytes);
+}
+
 FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
                                 const MachineSpec& machine, Locator& locator) {
-  FailureOr<std::string> bytes = RunAssembler(session, assembly, machine, locator);
+  FailureOr<std::string> bytes = Assemble(session, assembly, machine, locator);
   if (succeeded(bytes)) bytes = RunLinker(session, std::move(*bytes));
   if (failed(bytes)) return failure();
   Object object = {std::move(*bytes)};

@@ -1,12 +1,11 @@
-// LLVM seldom says which instruction it could not compile. This finds it by compiling
-// each distinct instruction in a function of its own, and halving.
-#include <set>
+#include "server/compiler/passes/probe.h"
+
+#include <map>
 #include <vector>
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
-#include "server/compiler/passes/codegen.h"
 #include "server/compiler/passes/llvm_passes.h"
 #include "server/compiler/support/crash_guard.h"
 

@@ -74,9 +74,8 @@ void Session::StopClock() {
 LogicalResult Session::Enter(Step step) {
   if (has_errors()) return failure();
   if (host.Cancelled()) return EmitLimit(location) << "the compile was stopped before it finished";
-  if (!result_.timings().empty() || step_ != Step::kPolicy || !job.policy().hooks().empty()) {
-    StopClock();
-  }
+  if (step == step_) return success();
+  if (step_ != Step::kPolicy || !job.policy().hooks().empty()) StopClock();
   step_ = step;
   host.Enter(step);
   return success();
