@@ -4,7 +4,6 @@
 #include <google/protobuf/reflection.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
-#include <re2/re2.h>
 
 #include <string>
 #include <vector>
@@ -13,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/files.h"
+#include "common/pattern.h"
 #include "common/text.h"
 
 namespace kiln {
@@ -55,9 +55,10 @@ RuleKind KindOf(int field_number) {
 
 // Each of these returns what is wrong, or nothing.
 std::string CheckPattern(const std::string& field, const std::string& pattern) {
-  const RE2 compiled(pattern, RE2::Quiet);
-  if (compiled.ok()) return "";
-  return absl::StrCat(field, " has a bad pattern \"", pattern, "\": ", compiled.error());
+  if (pattern.empty()) return "";
+  const auto compiled = CompilePattern(pattern);
+  if (compiled->ok()) return "";
+  return absl::StrCat(field, " has a bad pattern \"", pattern, "\": ", compiled->error());
 }
 
 std::string CheckRule(const Hook& hook, const pb::FieldDescriptor& rule) {

@@ -1,15 +1,17 @@
 """Latency under load, memory, growth with size, and what the cache and a policy cost."""
 
-import re
 import statistics
+import subprocess
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from support import kernels
+from support.daemons import process_status
 from support.programs import EXAMPLES, Daemon
 
-from bench.measure import Bench, execute, load
+from bench.measure import Bench, load
 
 Figure = tuple[str, str]
 
@@ -17,15 +19,12 @@ Figure = tuple[str, str]
 def peak_megabytes(daemon: Daemon) -> tuple[int, int]:
     """The most that the daemon, and any live worker, has had resident."""
 
-    def peak(pid: object) -> int:
-        return (
-            int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1024
-        )
+    def peak(pid: int) -> int:
+        return int(process_status(pid).get("VmHWM", "0 kB").split()[0]) // 1024
 
     lists = Path(f"/proc/{daemon.process.pid}/task").glob("*/children")
-    return peak(daemon.process.pid), max(
-        peak(pid) for each in lists for pid in each.read_text().split()
-    )
+    workers = [int(pid) for each in lists for pid in each.read_text().split()]
+    return peak(daemon.process.pid), max(map(peak, workers), default=0)
 
 
 def overhead(bench: Bench, plain: list[object], other: list[object]) -> str:
@@ -45,7 +44,7 @@ def overhead(bench: Bench, plain: list[object], other: list[object]) -> str:
 
 def latency(bench: Bench) -> Iterator[Figure]:
     paths = bench.small(50)
-    bench.kiln(*paths)
+    load(bench.daemon.address, *paths, "--calls", len(paths))
     for kind, flags, calls in (("No cache", ["--no-cache"], 768), ("Hits", [], 8192)):
         for clients in (1, 8, 256):
             count = max(clients, bench.rounds(calls))
@@ -54,7 +53,7 @@ def latency(bench: Bench) -> Iterator[Figure]:
             )
             cuts = statistics.quantiles(times, n=100)
             yield (
-                f"{kind}, {clients} clients: p50 / p99",
+                f"{kind}, {clients} at once: p50 / p99",
                 f"{cuts[49] * 1e3:.2f} / {cuts[98] * 1e3:.2f} ms",
             )
 
@@ -65,12 +64,29 @@ def growth(bench: Bench) -> Iterator[Figure]:
         (path,) = bench.lowered([kernels.module(bench.rng, kernels=count)])
         with Daemon("--no-cache") as daemon:
             start = time.perf_counter()
-            execute(*daemon.command("compile", path, "-o", bench.out))
-            figure = f"{time.perf_counter() - start:.2f} s, {peak_megabytes(daemon)[1]} MB"
+            peak = 0
+            # Watched as it runs, since a worker that has grown is replaced afterwards.
+            with subprocess.Popen(daemon.command("compile", path, "-o", bench.out)) as process:
+                while process.poll() is None:
+                    peak = max(peak, peak_megabytes(daemon)[1])
+                    time.sleep(0.01)
+            assert process.returncode == 0
+            figure = f"{time.perf_counter() - start:.2f} s, {peak} MB"
         yield (
             f"One module of {count} kernels: time, worker's peak",
             f"{figure} ({path.stat().st_size >> 10} KB)",
         )
+
+
+def shares(bench: Bench, paths: list[Path]) -> str:
+    """Each stage's part of the time that the server spends on `paths`."""
+    seconds: Counter[str] = Counter()
+    for path in paths:
+        for timing in bench.daemon.report(path, "--no-cache")["timings"]:
+            seconds[timing["stage"]] += timing["seconds"]
+    return ", ".join(
+        f"{stage} {each / seconds.total():.0%}" for stage, each in seconds.most_common(4)
+    )
 
 
 def figures(bench: Bench) -> Iterator[Figure]:
@@ -80,6 +96,9 @@ def figures(bench: Bench) -> Iterator[Figure]:
     )
     policy = ["--no-cache", "--policy", EXAMPLES / "strict.policy"]
     yield "A policy of ten rules (goal: under 5%)", overhead(bench, ["--no-cache"], policy)
+    yield "Where a small kernel's time goes", shares(bench, bench.small(bench.rounds(50)))
+    large = [kernels.large_module(bench.rng) for _ in range(bench.rounds(3))]
+    yield "Where a large kernel's time goes", shares(bench, bench.lowered(large))
     yield from latency(bench)
     yield "Peak memory so far: daemon / worker", "{} / {} MB".format(*peak_megabytes(bench.daemon))
     yield from growth(bench)

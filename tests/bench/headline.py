@@ -47,6 +47,7 @@ def hits(bench: Bench) -> Iterator[Row]:
     times = race(len(paths), lambda i: bench.kiln(paths[i]), lambda i: bench.upstream(paths[i]))
     yield Row("A small kernel again, cache on", *times, 15)
     calls = ("--calls", bench.rounds(1000))
+    load(bench.daemon.address, "--calls", len(paths), *paths)
     hit, empty = [], []
     for _ in range(5):
         hit += load(bench.daemon.address, *calls, *paths)

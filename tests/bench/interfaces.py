@@ -77,7 +77,7 @@ def farm(bench: Bench, size: str, paths: list[Path]) -> Iterator[Row]:
             bench, f"A shared hit through the CLI, {size}", paths, lambda i: execute(*hit, paths[i])
         )
         status = json.loads(second.kiln("status", "--json").stdout)
-        (shared,) = [tier for tier in status["caches"] if tier["tier"] == "CACHE_SHARED"]
+        (shared,) = [tier for tier in status["caches"] if tier["tier"] == "shared"]
         assert int(shared["hits"]) == len(paths)
 
 

@@ -12,6 +12,9 @@ namespace {
 
 // With fewer kernels, the assembler's threads cost more than they save.
 constexpr size_t kMinKernelsForThreads = 8;
+// With threads it holds every kernel in memory at once, at over a megabyte each.
+constexpr size_t kMaxKernelsForThreads = 400;
+constexpr size_t kMaxBytesForThreads = size_t{4} << 20;
 
 struct Assembled {
   nvPTXCompileResult status;
@@ -73,9 +76,11 @@ FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
   if (!llvm::is_contained(flags, "-v") && !llvm::is_contained(flags, "--verbose")) {
     flags.emplace_back("-v");
   }
-  const bool many_kernels = llvm::StringRef(ptx).count(".entry ") >= kMinKernelsForThreads;
+  const size_t kernels = llvm::StringRef(ptx).count(".entry ");
+  const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
+                        ptx.size() <= kMaxBytesForThreads;
   const std::string threads = std::to_string(std::clamp(session.threads, 1U, 9U));
-  if (many_kernels) flags.push_back("--split-compile=" + threads);
+  if (threaded) flags.push_back("--split-compile=" + threads);
 
   Assembled assembled = RunAssembler(ptx, flags);
   ReportAssemblerLog(assembled.errors + "\n" + assembled.info, ptx, session, locator);
@@ -89,7 +94,7 @@ FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
   }
   // The cubin notes its flags, and must not show how busy the server was.
   const std::string noted = "-split-compile " + threads;
-  if (const size_t at = assembled.cubin.find(noted); many_kernels && at != std::string::npos) {
+  if (const size_t at = assembled.cubin.find(noted); threaded && at != std::string::npos) {
     assembled.cubin[at + noted.size() - 1] = '1';
   }
   Object object = {std::move(assembled.cubin)};

@@ -1,6 +1,5 @@
-#include <re2/re2.h>
-
-#include <deque>
+#include <map>
+#include <vector>
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
@@ -40,21 +39,21 @@ bool HoldsDouble(const llvm::Type* type) {
 class PatternList {
  public:
   explicit PatternList(const Patterns& sources) {
-    for (const std::string& source : sources) patterns_.emplace_back(source);
+    for (const std::string& source : sources) patterns_.push_back(CompilePattern(source));
   }
 
   bool empty() const { return patterns_.empty(); }
 
   // The first pattern that matches, or null.
   const RE2* Find(llvm::StringRef name) const {
-    const auto found = llvm::find_if(patterns_, [&](const RE2& pattern) {
-      return RE2::PartialMatch({name.data(), name.size()}, pattern);
+    const auto found = llvm::find_if(patterns_, [&](const auto& pattern) {
+      return RE2::PartialMatch({name.data(), name.size()}, *pattern);
     });
-    return found == patterns_.end() ? nullptr : &*found;
+    return found == patterns_.end() ? nullptr : found->get();
   }
 
  private:
-  std::deque<RE2> patterns_;
+  std::vector<std::shared_ptr<const RE2>> patterns_;
 };
 
 class IrChecker {

@@ -1,7 +1,5 @@
 #include "server/compiler/policy/rules.h"
 
-#include <re2/re2.h>
-
 namespace kiln {
 
 void EmitViolation(const Rule& rule, llvm::StringRef name, mlir::Location location,
@@ -19,7 +17,7 @@ std::string Subject(llvm::StringRef function, llvm::StringRef kernel) {
 }
 
 KernelFilter::KernelFilter(const Rule& rule) {
-  if (!rule.hook->kernel().empty()) pattern_ = std::make_unique<RE2>(rule.hook->kernel());
+  if (!rule.hook->kernel().empty()) pattern_ = CompilePattern(rule.hook->kernel());
 }
 
 bool KernelFilter::Covers(llvm::StringRef kernel) const {

@@ -2,11 +2,10 @@
 #ifndef KILN_SERVER_COMPILER_POLICY_RULES_H_
 #define KILN_SERVER_COMPILER_POLICY_RULES_H_
 
-#include <re2/re2.h>
-
 #include <memory>
 #include <string_view>
 
+#include "common/pattern.h"
 #include "llvm/IR/Module.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/policy/schedule.h"
@@ -29,7 +28,7 @@ class KernelFilter {
   bool Covers(llvm::StringRef kernel) const;
 
  private:
-  std::unique_ptr<RE2> pattern_;
+  std::shared_ptr<const RE2> pattern_;
 };
 
 void CheckIrRules(const Rule& rule, const llvm::Module& module, Locator& locator);

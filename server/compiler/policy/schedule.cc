@@ -1,7 +1,6 @@
 #include "server/compiler/policy/schedule.h"
 
-#include <re2/re2.h>
-
+#include "common/pattern.h"
 #include "common/policy.h"
 #include "server/compiler/front/pass_lists.h"
 #include "server/compiler/package.h"
@@ -45,7 +44,8 @@ Schedule MakeSchedule(const Session& session) {
   for (const bool enforced : {false, true}) {
     for (const v1::Hook& hook :
          (enforced ? session.job.operator_policy() : session.job.policy()).hooks()) {
-      if (!hook.target().empty() && !RE2::PartialMatch(session.target_name, hook.target()))
+      if (!hook.target().empty() &&
+          !RE2::PartialMatch(session.target_name, *CompilePattern(hook.target())))
         continue;
       schedule.rules.push_back({&hook, enforced});
       if (hook.stop() && hook.stage() <= requested) {

@@ -1,5 +1,3 @@
-#include <re2/re2.h>
-
 #include <optional>
 
 #include "server/compiler/policy/rules.h"
@@ -20,10 +18,10 @@ class TextChecker {
 
   // One violation for each function that has the text.
   void Deny(const std::string& source) {
-    const RE2 pattern("(?m)" + source);
+    const auto pattern = CompilePattern("(?m)" + source);
     bool reported_outside = false;
     for (size_t from = 0; from < text_.size();) {
-      const std::optional<std::string_view> match = Find(pattern, text_, from);
+      const std::optional<std::string_view> match = Find(*pattern, text_, from);
       if (!match) return;
       const size_t offset = match->data() - text_.data();
       const Listing::Function* function = listing().At(text_.data() + offset);
@@ -47,10 +45,10 @@ class TextChecker {
 
   // Anywhere in the text or, with a filter, in the reach of each kernel that it covers.
   void Require(const std::string& source) {
-    const RE2 pattern("(?m)" + source);
+    const auto pattern = CompilePattern("(?m)" + source);
     const std::string finding = "has no text that matches \"" + source + "\"";
     if (filter_.CoversAll()) {
-      if (!Find(pattern, text_, 0)) {
+      if (!Find(*pattern, text_, 0)) {
         EmitViolation(rule_, "require_text", locator_.OfSymbol(""), "the module", finding);
       }
       return;
@@ -58,7 +56,7 @@ class TextChecker {
     for (const Listing::Function& kernel : listing().functions()) {
       if (kernel.is_kernel && filter_.Covers(kernel.name) &&
           llvm::none_of(listing().Reach(kernel), [&](const Listing::Function* function) {
-            return Find(pattern, function->text, 0).has_value();
+            return Find(*pattern, function->text, 0).has_value();
           })) {
         EmitViolation(rule_, "require_text", locator_.OfSymbol(kernel.name),
                       Subject(kernel.name, kernel.name), finding);
