@@ -47,7 +47,7 @@ def latency(bench: Bench) -> Iterator[Figure]:
     load(bench.daemon.address, *paths, "--calls", len(paths))
     for kind, flags, calls in (("No cache", ["--no-cache"], 768), ("Hits", [], 8192)):
         for clients in (1, 8, 256):
-            count = max(clients, bench.rounds(calls))
+            count = max(2 * clients, bench.rounds(calls))
             times = load(
                 bench.daemon.address, *paths, *flags, "--clients", clients, "--calls", count
             )

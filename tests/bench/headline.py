@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 
 from support import kernels, oracle
-from support.programs import CORPUS
+from support.programs import CORPUS, EXAMPLES
 
 from bench.measure import TO_BINARY, Bench, Row, execute, execute_together, load, race
 
@@ -57,7 +57,9 @@ def hits(bench: Bench) -> Iterator[Row]:
 
 
 def corpus(bench: Bench) -> Iterator[Row]:
-    """Each file of KILN_CORPUS that upstream's passes can bring to this vendor."""
+    """The example, and each file of KILN_CORPUS that upstream can bring to this vendor."""
+    example = bench.lowered([(EXAMPLES / "softplus.mlir").read_text()])
+    yield bench.versus("`examples/softplus.mlir`", example * bench.rounds(30), None)
     if CORPUS is None:
         return
     amd = oracle.is_amd(bench.chip)
@@ -75,7 +77,7 @@ def corpus(bench: Bench) -> Iterator[Row]:
             path = bench.write(oracle.lower(outlined, bench.chip))
         many = text.count("gpu.func") + text.count("gpu.kernel") >= 32
         goal = (2 if amd else 1.5) if many else None
-        yield bench.versus(f"Corpus: `{name}`", [path] * bench.rounds(7), goal)
+        yield bench.versus(f"`{name}`", [path] * bench.rounds(7), goal)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
