@@ -14,7 +14,8 @@ add_library(kiln_compiler STATIC
   front/pass_lists.cc front/reader.cc front/split.cc
   passes/checks.cc passes/link.cc passes/llvm_passes.cc passes/lower.cc
   passes/parts.cc passes/probe.cc
-  passes/rewrite_gpu.cc passes/rewrite_math.cc passes/rewrite_vector.cc
+  passes/rewrite_gpu.cc passes/rewrite_math.cc passes/rewrite_messages.cc
+  passes/rewrite_vector.cc
   passes/rewrites.cc passes/text_lines.cc passes/translate.cc
   policy/ir_rules.cc policy/policy_hooks.cc policy/rules.cc policy/schedule.cc
   policy/stage_io.cc policy/text_rules.cc

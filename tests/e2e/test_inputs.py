@@ -110,6 +110,25 @@ def test_printf_in_a_plain_module(daemon: Daemon, chip: str, flags: list[str], c
 
 
 @both_vendors
+def test_each_of_many_messages_keeps_its_own_text(daemon: Daemon, chip: str) -> None:
+    lines = "".join(
+        f'cf.assert %c, "message {n}."\n'
+        if n % 3
+        else f'gpu.printf "message {n}. %lld", %i : index\n'
+        for n in range(200)
+    )
+    source = f"gpu.module @m {{ gpu.func @k(%c: i1, %i: index) kernel {{ scf.if %c {{\n{lines}}}\ngpu.return }} }}"
+    stop = "hooks { stage: MLIR stop: true }"
+    lowered = compile_text(daemon, source, "--target", chip, policy=stop).text
+    numbers = dict(re.findall(r'constant (@\w+)\(".*message (\d+)\.', lowered))
+    used = [
+        int(numbers[name]) for name in re.findall(r"addressof (@\w+)", lowered) if name in numbers
+    ]
+    assert sorted(used) == list(range(200))
+    assert compile_text(daemon, source, "--target", chip, "--emit", "llvm", "-O0").ok
+
+
+@both_vendors
 def test_options_that_change_the_abi(daemon: Daemon, chip: str) -> None:
     source = """gpu.module @m { gpu.func @k(%m: memref<8xf32>, %i: index, %v: f32) kernel {
       memref.store %v, %m[%i] : memref<8xf32>

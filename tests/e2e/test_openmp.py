@@ -94,3 +94,10 @@ def test_an_object_needs_the_runtime(
     (tmp_path / "runtime.ll").write_text(runtime)
     linked = Compiled(daemon.report(*flags, "--link", "runtime.ll", cwd=tmp_path))
     assert list(linked.kernels) == [kernel_name(ir)]
+
+
+def test_a_module_with_no_triple_serves_both_vendors(daemon: Daemon, tmp_path: Path) -> None:
+    write_sample(tmp_path, "nvidia", {'llvm.target_triple = "nvptx64-nvidia-cuda", ': ""})
+    flags = ("in.mlir", "--target", "sm_90", "--target", "gfx942", "--emit", "isa")
+    ptx, amd = (each.decode() for each in Compiled(daemon.report(*flags, cwd=tmp_path)).objects)
+    assert f".entry {kernel_name(ptx)}" in ptx and f".amdhsa_kernel {kernel_name(ptx)}" in amd

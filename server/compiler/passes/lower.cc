@@ -133,13 +133,18 @@ LogicalResult LowerAll(Session& session, gpu::GPUModuleOp module, const Backend&
   present = UnloweredDialects(module);
   if (!pipeline.empty() || present.contains("affine")) pipeline += "lower-affine,";
   if (!pipeline.empty() || present.contains("scf")) pipeline += "convert-scf-to-cf,";
-  pipeline += Conversion(session, backend, chipset) + "reconcile-unrealized-casts";
-  if (failed(RunMlirPasses(module, pipeline))) return failure();
+  if (failed(RunMlirPasses(module, pipeline)) ||
+      failed(LowerManyMessages(module, backend, session.options())) ||
+      failed(RunMlirPasses(module,
+                           Conversion(session, backend, chipset) + "reconcile-unrealized-casts"))) {
+    return failure();
+  }
   // What the vendor's library lacks, LLVM may have as an intrinsic.
   if (UnloweredDialects(module).contains("math") &&
       failed(RunMlirPasses(module, "convert-math-to-llvm,reconcile-unrealized-casts"))) {
     return failure();
   }
+  ExchangeFloatsAsBits(module);
   RemoveCWrappers(module, unwrapped);
   MoveAllocasToStack(module, backend.traits->stack_address_space);
   return success();
@@ -167,6 +172,13 @@ LogicalResult Lower(Session& session, gpu::GPUModuleOp module, const Backend& ba
   if (failed(CheckVendor(module, backend))) return failure();
   llvm::StringSet<> present = UnloweredDialects(module);
   if (present.empty()) return success();
+  const mlir::ScopedDiagnosticHandler explain(&session.context, [&](mlir::Diagnostic& diagnostic) {
+    if (diagnostic.str().starts_with("failed to legalize")) {
+      diagnostic << ": it has no lowering for " << backend.label
+                 << " in this form (docs/inputs.md)";
+    }
+    return failure();
+  });
   if (present.size() > present.count("nvvm")) {
     if (failed(LowerAll(session, module, backend))) return failure();
     present = UnloweredDialects(module);

@@ -31,6 +31,11 @@ void WidenShuffle(gpu::ShuffleOp shuffle) {
 }
 
 void ExpandAllReduce(gpu::GPUModuleOp module, bool amd) {
+  // Only a uniform one can be expanded. Every thread runs a kernel's first block.
+  module.walk([](gpu::AllReduceOp reduce) {
+    auto kernel = llvm::dyn_cast<gpu::GPUFuncOp>(reduce->getParentOp());
+    if (kernel && kernel.isKernel() && reduce->getBlock()->isEntryBlock()) reduce.setUniform(true);
+  });
   // The user's own shuffles are marked, since the patterns can free and reuse any address.
   const mlir::StringAttr mark = mlir::StringAttr::get(module.getContext(), "kiln.written");
   module.walk([&](gpu::ShuffleOp shuffle) { shuffle->setAttr(mark, mark); });

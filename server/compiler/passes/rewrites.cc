@@ -56,6 +56,28 @@ void MoveAllocasToStack(gpu::GPUModuleOp module, unsigned address_space) {
   });
 }
 
+void ExchangeFloatsAsBits(gpu::GPUModuleOp module) {
+  module.walk([](LLVM::AtomicCmpXchgOp exchange) {
+    const auto type = llvm::dyn_cast<mlir::FloatType>(exchange.getVal().getType());
+    if (!type) return;
+    mlir::ImplicitLocOpBuilder builder(exchange.getLoc(), exchange);
+    const mlir::Type bits = builder.getIntegerType(type.getIntOrFloatBitWidth());
+    for (mlir::OpOperand* operand : {&exchange.getCmpMutable(), &exchange.getValMutable()}) {
+      operand->set(LLVM::BitcastOp::create(builder, bits, operand->get()));
+    }
+    exchange.getResult().setType(
+        LLVM::LLVMStructType::getLiteral(builder.getContext(), {bits, builder.getI1Type()}));
+    for (mlir::Operation* user : exchange->getUsers()) {
+      const mlir::Value field = user->getResult(0);
+      if (field.getType() != type) continue;
+      user->getResult(0).setType(bits);
+      builder.setInsertionPointAfter(user);
+      auto cast = LLVM::BitcastOp::create(builder, type, field);
+      user->getResult(0).replaceAllUsesExcept(cast, cast);
+    }
+  });
+}
+
 void RemoveCWrappers(gpu::GPUModuleOp module, const llvm::StringSet<>& functions) {
   if (functions.empty()) return;
   mlir::SymbolTable table(module);

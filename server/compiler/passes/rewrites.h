@@ -22,8 +22,17 @@ void UnrollVectors(mlir::gpu::GPUModuleOp module);
 // Sets the flags of `Options.fast_math`, by which math picks its library function.
 void AllowFastMath(mlir::gpu::GPUModuleOp module);
 
+// Lowers printf and assertions ahead of the vendor's conversion, if there are so many that
+// it would be slow. Control flow must be lowered already.
+LogicalResult LowerManyMessages(mlir::gpu::GPUModuleOp module, const Backend& backend,
+                                const v1::Options& options);
+
 // Puts each stack slot into `address_space`, behind a cast to the one it had.
 void MoveAllocasToStack(mlir::gpu::GPUModuleOp module, unsigned address_space);
+
+// memref.generic_atomic_rmw on floats becomes a cmpxchg that LLVM does not take. This makes
+// it, and the extractions that follow it, work on integers.
+void ExchangeFloatsAsBits(mlir::gpu::GPUModuleOp module);
 
 // The vendors' conversions give every func.func a C interface, which would rename an
 // external function and call a kernel. This undoes that for `functions`.

@@ -59,12 +59,16 @@ std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp
                                         const Backend& backend, llvm::LLVMContext& context) {
   CheckTopLevel(session, module, backend);
   if (session.has_errors() || failed(backend.CheckLowered(module))) return nullptr;
-  // The OpenMP builder decides by the triple what kind of kernel to make.
+  // The OpenMP builder decides by these what kind of kernel to make, and where its stack is.
   if (module->hasAttr("omp.is_target_device")) {
-    const llvm::StringRef triple = LLVM::LLVMDialect::getTargetTripleAttrName();
-    if (!module->hasAttr(triple)) {
-      module->setAttr(triple, mlir::StringAttr::get(&session.context, backend.machine.triple));
-    }
+    const auto supply = [&](llvm::StringRef name, llvm::StringRef value) {
+      if (!module->hasAttr(name))
+        module->setAttr(name, mlir::StringAttr::get(&session.context, value));
+    };
+    supply(LLVM::LLVMDialect::getTargetTripleAttrName(), backend.machine.triple);
+    supply(
+        LLVM::LLVMDialect::getDataLayoutAttrName(),
+        session.workspace.NewMachine(backend.machine).createDataLayout().getStringRepresentation());
   }
   // Retarget verifies, once the triple is set and with a place for the message.
   return mlir::translateModuleToLLVMIR(module, context, "LLVMDialectModule",

@@ -15,7 +15,7 @@ gpu.module @m {
     %max = gpu.subgroup_reduce maxsi %n cluster(size = 8) : (i32) -> i32
     %wide = gpu.subgroup_reduce add %d : (f64) -> f64
     %half = gpu.subgroup_reduce add %w : (vector<4xf16>) -> vector<4xf16>
-    %all = gpu.all_reduce maximumf %sum uniform {} : (f32) -> f32
+    %all = gpu.all_reduce maximumf %sum {} : (f32) -> f32
     %own = gpu.all_reduce %max uniform {
     ^bb(%a: i32, %b: i32):
       %r = arith.xori %a, %b : i32

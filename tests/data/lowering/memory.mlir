@@ -28,6 +28,12 @@ gpu.module @m {
     %d = func.call @twice(%c) : (f32) -> f32
     %old = memref.atomic_rmw addf %a, %flat[%n] : (f32, memref<64xf32>) -> f32
     %max = memref.atomic_rmw maximumf %d, %flat[%i] : (f32, memref<64xf32>) -> f32
+    %mul = memref.generic_atomic_rmw %flat[%c0] : memref<64xf32> {
+    ^bb(%now: f32):
+      %next = arith.mulf %now, %d : f32
+      memref.atomic_yield %next : f32
+    }
+    memref.store %mul, %row[%i] : memref<8xf32, strided<[1], offset: ?>>
     vector.store %b, %flat[%i] : memref<64xf32>, vector<2xf32>
     gpu.return
   }
