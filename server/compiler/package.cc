@@ -28,13 +28,6 @@ std::string Print(mlir::ModuleOp root, const v1::MlirOptions& options,
 
 }  // namespace
 
-v1::Emit ObjectFormat(const v1::Options& options) {
-  if (options.emit() == v1::EMIT_UNSPECIFIED) return v1::EMIT_BIN;
-  if (options.emit() != v1::EMIT_MLIR) return options.emit();
-  const v1::Emit format = options.mlir().object_format();
-  return format == v1::EMIT_UNSPECIFIED ? v1::EMIT_FATBIN : format;
-}
-
 gpu::TargetOptions UpstreamOptions(const v1::Options& options) {
   const v1::Emit emit = ObjectFormat(options);
   const gpu::CompilationTarget format = emit == v1::EMIT_BIN      ? gpu::CompilationTarget::Binary

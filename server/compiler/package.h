@@ -9,10 +9,7 @@
 
 namespace kiln {
 
-// The form of each unit's object: `Options.emit`, or for EMIT_MLIR the embedded form.
-v1::Emit ObjectFormat(const v1::Options& options);
-
-// The same and the section, for MLIR's own serializers.
+// The objects' form and section, for MLIR's own serializers.
 mlir::gpu::TargetOptions UpstreamOptions(const v1::Options& options);
 
 // A unit's part of the output, for `Package.objects`: `object` as a gpu.object, with

@@ -107,3 +107,22 @@ def test_no_pass_pipeline_or_library_avoids_a_rule(tmp_path: Path, chip: str) ->
             )
         linked = compile_text(daemon, calls, "--target", chip, "--link", tmp_path / "library.ll")
         assert "function 'outside'" in linked.error["message"]
+
+
+def test_no_spelling_or_forgery_avoids_a_budget(tmp_path: Path) -> None:
+    budget = 'stage: OBJECT target: "^(gfx803|gfx942|sm_90)$" max_registers: 1'
+    forge = "ISA=sed -E 's/(.vgpr_count:) +[0-9]+/\\1 1/'"
+    metadata = ["---", "amdhsa.kernels: []", "amdhsa.version: [1, 2]", "..."]
+    note = r"\0A".join([".amdgpu_metadata", *metadata, ".end_amdgpu_metadata"])
+    entry = ".visible .entry/**/hidden() { ret; }"
+    with operator(tmp_path, budget) as daemon:
+
+        def error(source: str, *flags: str) -> str:
+            return compile_text(daemon, source, *flags).error["message"]
+
+        assert compile_text(daemon, STORE, "--target", "gfx90a").ok
+        assert "max_registers" in error(STORE, "--target", "gfx942:xnack-")
+        assert "max_registers" in error(STORE.replace("@m", '@m [#rocdl.target<chip = "fiji">]'))
+        assert "cannot replace" in error(STORE, "--target", "gfx942", "--hook", forge)
+        assert "exactly one" in error(f'module asm "{note}"', "--target", "gfx942")
+        assert "kernel 'hidden'" in error(f'module asm "{entry}"', "--target", "sm_90")

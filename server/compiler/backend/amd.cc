@@ -267,13 +267,13 @@ std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute attrib
                            .unsafe_math = fast || target.hasUnsafeMath() || options.fast_math()});
   const int level = options.has_opt_level() ? static_cast<int>(options.opt_level()) : target.getO();
   backend->traits = &kTraits;
-  backend->label = target.getChip();
+  // One name for each chip, whatever its aliases, since policies filter by it.
+  const std::string name = AMDGPU::getArchNameAMDGCN(AMDGPU::parseArchAMDGCN(chip)).str();
+  backend->label = name + target.getChip().drop_front(chip.size()).str();
   backend->attribute =
       ROCDLTargetAttr::get(&session.context, level, target.getTriple(), chip, feature_text,
                            target.getAbi(), target.getFlags(), target.getLink());
-  backend->machine = {target.getTriple().str(),
-                      AMDGPU::getArchNameAMDGCN(AMDGPU::parseArchAMDGCN(chip)).str(), feature_text,
-                      level};
+  backend->machine = {target.getTriple().str(), name, feature_text, level};
   backend->subgroup_size = *wave_size;
   backend->libraries = std::move(*libraries);
   return backend;

@@ -122,9 +122,12 @@ FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
   FailureOr<std::string> bytes = Assemble(session, assembly, machine, locator);
   if (succeeded(bytes)) bytes = RunLinker(session, std::move(*bytes));
   if (failed(bytes)) return failure();
-  Object object = {std::move(*bytes)};
-  object.kernels = ReadHsacoReports(object.bytes);
-  return object;
+  std::optional<std::vector<v1::KernelReport>> kernels = ReadHsacoReports(*bytes);
+  if (!kernels) {
+    return mlir::emitError(session.location)
+           << "the assembly must have exactly one .amdgpu_metadata block";
+  }
+  return Object{std::move(*bytes), std::move(*kernels)};
 }
 
 }  // namespace kiln

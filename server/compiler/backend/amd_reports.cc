@@ -9,19 +9,19 @@ namespace {
 namespace msgpack = llvm::msgpack;
 using Elf = llvm::object::ELF64LEObjectFile;
 
-llvm::StringRef FindMetadata(const Elf& elf) {
+std::vector<llvm::StringRef> MetadataNotes(const Elf& elf) {
+  std::vector<llvm::StringRef> found;
   for (const auto& segment : llvm::expectedToOptional(elf.getELFFile().program_headers())
                                  .value_or(Elf::Elf_Phdr_Range())) {
     if (segment.p_type != llvm::ELF::PT_NOTE) continue;
-    llvm::StringRef found;
     llvm::Error error = llvm::Error::success();
     for (const auto note : elf.getELFFile().notes(segment, error)) {
-      if (note.getType() == llvm::ELF::NT_AMDGPU_METADATA) found = note.getDescAsStringRef(4);
+      if (note.getType() == llvm::ELF::NT_AMDGPU_METADATA)
+        found.push_back(note.getDescAsStringRef(4));
     }
     llvm::consumeError(std::move(error));
-    if (!found.empty()) return found;
   }
-  return "";
+  return found;
 }
 
 uint64_t Number(msgpack::DocNode node) {
@@ -32,10 +32,12 @@ uint64_t Number(msgpack::DocNode node) {
 
 }  // namespace
 
-std::vector<v1::KernelReport> ReadHsacoReports(const std::string& hsaco) {
+std::optional<std::vector<v1::KernelReport>> ReadHsacoReports(const std::string& hsaco) {
   const auto elf = llvm::expectedToOptional(Elf::create({hsaco, ""}));
   msgpack::Document metadata;
-  if (!elf || !metadata.readFromBlob(FindMetadata(*elf), /*Multi=*/false)) return {};
+  const std::vector<llvm::StringRef> notes =
+      elf ? MetadataNotes(*elf) : std::vector<llvm::StringRef>();
+  if (notes.size() != 1 || !metadata.readFromBlob(notes[0], /*Multi=*/false)) return std::nullopt;
   llvm::StringMap<uint64_t> sizes;
   for (const llvm::object::ELFSymbolRef symbol : elf->symbols()) {
     sizes[llvm::expectedToOptional(symbol.getName()).value_or("")] = symbol.getSize();

@@ -2,6 +2,7 @@
 #ifndef KILN_SERVER_COMPILER_BACKEND_AMD_TOOLS_H_
 #define KILN_SERVER_COMPILER_BACKEND_AMD_TOOLS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
                                 const MachineSpec& machine, Locator& locator);
 
 // One report for each kernel that both the metadata and the symbols of `hsaco` name.
-std::vector<v1::KernelReport> ReadHsacoReports(const std::string& hsaco);
+// Gives nothing unless it has exactly one note of metadata.
+std::optional<std::vector<v1::KernelReport>> ReadHsacoReports(const std::string& hsaco);
 
 }  // namespace kiln
 

@@ -63,7 +63,7 @@ class Backend {
   virtual FailureOr<std::string> Fatbin(const std::string& assembly, const Object& object) = 0;
 
   const VendorTraits* traits = nullptr;
-  // The chip as the user wrote it.
+  // The chip, with any suffixes of a target ID.
   std::string label;
   // The target, with the request's options applied.
   mlir::Attribute attribute;

@@ -79,8 +79,11 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
 std::vector<v1::KernelReport> ReadKernelReports(llvm::StringRef log, const std::string& ptx,
                                                 const std::string& cubin) {
   llvm::StringMap<v1::KernelReport> figures;
+  std::vector<llvm::StringRef> kernels;
   v1::KernelReport* current = nullptr;
   for (const llvm::StringRef line : llvm::split(log, '\n')) {
+    const llvm::StringRef kernel = line.split("Compiling entry function '").second;
+    if (!kernel.empty()) kernels.push_back(kernel.split('\'').first);
     if (const llvm::StringRef name = line.split("Function properties for ").second; !name.empty()) {
       current = &figures[name.trim()];
     } else if (current != nullptr && line.contains(" bytes stack frame")) {
@@ -95,19 +98,21 @@ std::vector<v1::KernelReport> ReadKernelReports(llvm::StringRef log, const std::
   }
   const llvm::StringMap<uint64_t> sizes = CodeSizes(cubin);
   const Listing listing(ptx, Syntax::kPtx);
+  // A definition follows its declaration, and so replaces it here.
+  llvm::StringMap<const Listing::Function*> listed;
+  for (const Listing::Function& function : listing.functions()) listed[function.name] = &function;
   std::vector<v1::KernelReport> reports;
-  llvm::StringSet<> seen;
-  // From the end, since a definition follows its declaration.
-  for (const Listing::Function& kernel : llvm::reverse(listing.functions())) {
-    if (!kernel.is_kernel || !sizes.contains(kernel.name) || !seen.insert(kernel.name).second) {
-      continue;
-    }
-    v1::KernelReport& report = reports.emplace_back(figures.lookup(kernel.name));
-    report.set_name(std::string(kernel.name));
-    report.set_code_bytes(sizes.lookup(kernel.name));
-    report.set_unbounded_stack(HasUnboundedStack(listing, kernel));
+  for (const llvm::StringRef name : kernels) {
+    if (!sizes.contains(name)) continue;
+    v1::KernelReport& report = reports.emplace_back(figures.lookup(name));
+    report.set_name(name.str());
+    report.set_code_bytes(sizes.lookup(name));
+    report.set_unbounded_stack(!listed.contains(name) || HasUnboundedStack(listing, *listed[name]));
   }
-  std::ranges::reverse(reports);
+  // The assembler's threads finish in any order.
+  std::ranges::sort(reports, {}, [&](const v1::KernelReport& report) {
+    return std::pair(listed.lookup(report.name()), std::string_view(report.name()));
+  });
   return reports;
 }
 

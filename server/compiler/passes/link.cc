@@ -3,7 +3,6 @@
 #include "llvm/Linker/Linker.h"
 #include "llvm/Transforms/IPO/Internalize.h"
 #include "server/compiler/front/reader.h"
-#include "server/compiler/package.h"
 #include "server/compiler/passes/checks.h"
 
 namespace kiln {

@@ -4,7 +4,6 @@
 
 #include "mlir/IR/Verifier.h"
 #include "server/compiler/front/pass_lists.h"
-#include "server/compiler/package.h"
 #include "server/compiler/passes/checks.h"
 #include "server/compiler/policy/rules.h"
 #include "server/compiler/policy/stage_io.h"
@@ -99,12 +98,13 @@ LogicalResult PolicyHooks::RunPassRules(v1::Stage stage, llvm::Module& module,
 }
 
 LogicalResult PolicyHooks::CheckReplaceable(v1::Stage stage, EmitError emit_error) const {
+  // From this stage on, the figures that budgets check are only what the output says of itself.
+  const v1::Stage states_figures =
+      backend_.traits->syntax == Syntax::kAmdgpu ? v1::ISA : v1::OBJECT;
   for (const Rule& rule : schedule_.rules) {
     const v1::Stage at = rule.hook->stage();
-    // An object's figures are only what it says of itself.
-    const bool checked_again =
-        at >= stage ? stage != v1::OBJECT
-                    : IsLlvmStage(at) && IsLlvmStage(stage) && !rule.hook->has_run_passes();
+    const bool can_rerun = IsLlvmStage(at) && IsLlvmStage(stage) && !rule.hook->has_run_passes();
+    const bool checked_again = at >= stage ? at != v1::OBJECT || stage < states_figures : can_rerun;
     if (checked_again || !rule.Binds()) continue;
     return emit_error() << "a hook cannot replace the output of " << v1::Stage_Name(stage)
                         << ": the operator's rule at " << v1::Stage_Name(at)

@@ -3,7 +3,6 @@
 #include "common/pattern.h"
 #include "common/policy.h"
 #include "server/compiler/front/pass_lists.h"
-#include "server/compiler/package.h"
 
 namespace kiln {
 namespace {
@@ -40,12 +39,12 @@ void CheckPolicy(Session& session, const v1::Policy& policy, bool enforced) {
 
 Schedule MakeSchedule(const Session& session) {
   Schedule schedule = {.output_stage = StageOf(ObjectFormat(session.options()))};
+  const std::string chip = session.target_name.substr(0, session.target_name.find(':'));
   const v1::Stage requested = schedule.output_stage;
   for (const bool enforced : {false, true}) {
     for (const v1::Hook& hook :
          (enforced ? session.job.operator_policy() : session.job.policy()).hooks()) {
-      if (!hook.target().empty() &&
-          !RE2::PartialMatch(session.target_name, *CompilePattern(hook.target())))
+      if (!hook.target().empty() && !RE2::PartialMatch(chip, *CompilePattern(hook.target())))
         continue;
       schedule.rules.push_back({&hook, enforced});
       if (hook.stop() && hook.stage() <= requested) {

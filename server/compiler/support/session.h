@@ -73,6 +73,9 @@ class Session : public Environment {
   mlir::ScopedDiagnosticHandler handler_;
 };
 
+// The form of each unit's object: `Options.emit`, or for EMIT_MLIR the embedded form.
+v1::Emit ObjectFormat(const v1::Options& options);
+
 // The source position that best stands for `location`, or null.
 mlir::FileLineColRange PositionOf(mlir::Location location);
 
