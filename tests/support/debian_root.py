@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import ROOT, check
+from support.programs import ROOT, check, run
 
 SUITE = "bookworm"
-NEEDS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for namespaces and mounts")
+# Root in an ordinary container cannot make them either.
+NEEDS_ROOT = pytest.mark.skipif(
+    os.geteuid() != 0 or run("unshare", "--mount", "true").returncode != 0,
+    reason="needs root, with the right to make namespaces and mounts",
+)
 
 
 def apt_sources(fields: str, *conditions: str) -> list[str]:
