@@ -164,7 +164,8 @@ mlir::ModuleOp ReadOwnBytecode(Session& session, const std::string& bytecode,
 mlir::ModuleOp ReadMlir(Session& session, const v1::File& file,
                         mlir::FallbackAsmResourceMap* resources) {
   const bool bytecode = mlir::isBytecode({file.content(), ""});
-  const mlir::ScopedDiagnosticHandler explain(&session.context, [&](mlir::Diagnostic& diagnostic) {
+  // By value: if the reader crashes, the handler outlives this frame.
+  const mlir::ScopedDiagnosticHandler explain(&session.context, [=](mlir::Diagnostic& diagnostic) {
     ExplainVersion(diagnostic, bytecode);
     return failure();
   });
