@@ -117,7 +117,9 @@ def test_each_of_many_messages_keeps_its_own_text(daemon: Daemon, chip: str) -> 
         else f'gpu.printf "message {n}. %lld", %i : index\n'
         for n in range(200)
     )
-    source = f"gpu.module @m {{ gpu.func @k(%c: i1, %i: index) kernel {{ scf.if %c {{\n{lines}}}\ngpu.return }} }}"
+    source = f"""gpu.module @m {{ gpu.func @k(%c: i1, %i: index) kernel {{
+      scf.if %c {{ {lines} }}
+      gpu.return }} }}"""
     stop = "hooks { stage: MLIR stop: true }"
     lowered = compile_text(daemon, source, "--target", chip, policy=stop).text
     numbers = dict(re.findall(r'constant (@\w+)\(".*message (\d+)\.', lowered))
