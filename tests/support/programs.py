@@ -58,7 +58,8 @@ class Daemon:
         self._scratch = tempfile.TemporaryDirectory(prefix="kiln")
         self.dir = Path(self._scratch.name)
         self.address = f"unix:{self.dir}/socket"
-        command = [str(program), "--listen", self.address, *map(str, flags)]
+        # Sockets open in order, so when this last one accepts, all do.
+        command = [str(program), *map(str, flags), "--listen", self.address]
         if "--cache-dir" not in command:
             command += ["--cache-dir", str(self.dir / "cache")]
         with open(self.dir / "log", "wb") as log:
