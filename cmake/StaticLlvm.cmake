@@ -1,7 +1,7 @@
 # kiln_static_llvm: MLIR, lld and LLVM with its GPU back ends, from static archives.
 #
 # Calls within a static LLVM are faster, it starts at once, and only a static link can
-# redirect its use of files (server/compiler/support/hermetic.h). Debian's CMake
+# redirect its use of files (server/compiler/runtime/hermetic.h). Debian's CMake
 # targets all lead to the shared library, so the archives are named here.
 find_program(KILN_LLVM_CONFIG llvm-config-22 REQUIRED)
 function(llvm_config variable)

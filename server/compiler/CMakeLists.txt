@@ -1,39 +1,42 @@
 # What the compiler's callers need. No LLVM.
-add_library(kiln_task STATIC location_table.cc)
+add_library(kiln_task STATIC locate/location_table.cc)
 kiln_generate_protos(kiln_task ROOT ${PROJECT_SOURCE_DIR} OUTPUT_DIR ${PROJECT_BINARY_DIR}
   PROTOS server/compiler/task.proto)
 target_link_libraries(kiln_task PUBLIC kiln_common)
 
 include(StaticLlvm)
 add_library(kiln_compiler STATIC
-  compiler.cc package.cc pipeline.cc unit.cc
-  backend/amd.cc backend/amd_assembler.cc backend/amd_chunks.cc backend/amd_libraries.cc
-  backend/amd_reports.cc backend/backend.cc backend/foreign.cc backend/join.cc backend/nvidia.cc
-  backend/nvidia_flags.cc backend/nvidia_log.cc backend/target_checks.cc
-  front/device_modules.cc front/launches.cc front/locations.cc front/openmp.cc front/pass_lists.cc
-  front/reader.cc front/split.cc
-  passes/checks.cc passes/link.cc passes/llvm_passes.cc passes/lower.cc passes/parts.cc
-  passes/probe.cc passes/rewrite_gpu.cc passes/rewrite_math.cc passes/rewrite_messages.cc
-  passes/rewrite_vector.cc passes/rewrites.cc passes/text_lines.cc passes/translate.cc
+  compiler.cc package.cc parts.cc pipeline.cc unit.cc
+  backend/foreign.cc backend/join.cc backend/target_checks.cc backend/vendors.cc
+  backend/amd/amd.cc backend/amd/assembler.cc backend/amd/chunks.cc backend/amd/libraries.cc
+  backend/amd/reports.cc
+  backend/nvidia/flags.cc backend/nvidia/log.cc backend/nvidia/nvidia.cc
+  front/launches.cc front/openmp.cc front/split.cc
+  ir/device_modules.cc ir/kernels.cc ir/link.cc ir/llvm_passes.cc ir/mlir_passes.cc ir/pass_lists.cc
+  ir/reader.cc
+  locate/line_tables.cc locate/listing.cc locate/locations.cc locate/locator.cc locate/probe.cc
+  locate/text_lines.cc
+  lower/gpu.cc lower/lower.cc lower/math.cc lower/messages.cc lower/rewrites.cc lower/vector.cc
   policy/ir_rules.cc policy/policy_hooks.cc policy/rules.cc policy/schedule.cc policy/stage_io.cc
   policy/text_rules.cc
-  support/code_generator.cc support/crash_guard.cc support/dialects.cc support/hermetic.cc
-  support/library_slices.cc support/listing.cc support/locator.cc support/names.cc
-  support/parallel.cc support/serialize.cc support/session.cc support/workspace.cc)
+  runtime/code_generator.cc runtime/crash_guard.cc runtime/dialects.cc runtime/hermetic.cc
+  runtime/library_slices.cc runtime/names.cc runtime/parallel.cc runtime/serialize.cc
+  runtime/session.cc runtime/workspace.cc
+  translate/checks.cc translate/translate.cc translate/user_libraries.cc)
 target_precompile_headers(kiln_compiler PRIVATE pch.h)
 target_link_libraries(kiln_compiler PUBLIC kiln_task PRIVATE kiln_static_llvm)
 if(TARGET kiln_cuda)
-  target_sources(kiln_compiler PRIVATE backend/nvidia_tools.cc)
+  target_sources(kiln_compiler PRIVATE backend/nvidia/tools.cc)
   target_link_libraries(kiln_compiler PRIVATE kiln_cuda)
 else()
-  target_sources(kiln_compiler PRIVATE backend/nvidia_tools_absent.cc)
+  target_sources(kiln_compiler PRIVATE backend/nvidia/tools_absent.cc)
 endif()
 
 # nvPTXCompiler has old-style constructors (.ctors), which lld and mold do not run.
 target_link_options(kiln_compiler INTERFACE -fuse-ld=gold LINKER:--gc-sections)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS support/hermetic.cc)
-file(READ support/hermetic.cc source)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/hermetic.cc)
+file(READ runtime/hermetic.cc source)
 string(REGEX MATCHALL "KILN_REPLACES\\(\"[A-Za-z0-9_]+" replaced "${source}")
 list(TRANSFORM replaced REPLACE ".*\"" "LINKER:--wrap=")
 target_link_options(kiln_compiler INTERFACE ${replaced})

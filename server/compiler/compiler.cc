@@ -5,7 +5,7 @@
 #include "server/compiler/front/split.h"
 #include "server/compiler/package.h"
 #include "server/compiler/policy/schedule.h"
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 #include "server/compiler/unit.h"
 
 namespace kiln {
@@ -45,8 +45,17 @@ task::TaskResult Describe(const Environment& environment) {
   return result;
 }
 
+task::TaskResult Split(const Environment& environment, const task::Split& split) {
+  auto [result, code] = RunSplit(environment, split);
+  if (result.plan().units_size() == 1 && environment.host.ClaimOnlyUnit(result.plan().units(0))) {
+    *result.mutable_only_unit() = RunUnit(environment, result.plan().units(0), code);
+    result.set_tainted(result.only_unit().tainted());
+  }
+  return std::move(result);
+}
+
 task::TaskResult Dispatch(const Environment& environment, const task::Task& task) {
-  if (task.has_split()) return RunSplit(environment, task.split());
+  if (task.has_split()) return Split(environment, task.split());
   if (task.has_unit()) return RunUnit(environment, task.unit());
   if (task.has_describe()) return Describe(environment);
   Session session(environment);

@@ -1,8 +1,9 @@
 #include "server/compiler/package.h"
 
-#include "server/compiler/front/device_modules.h"
-#include "server/compiler/front/reader.h"
-#include "server/compiler/support/serialize.h"
+#include "server/compiler/backend/foreign.h"
+#include "server/compiler/ir/device_modules.h"
+#include "server/compiler/ir/reader.h"
+#include "server/compiler/runtime/serialize.h"
 
 namespace kiln {
 namespace {
@@ -27,15 +28,6 @@ std::string Print(mlir::ModuleOp root, const v1::MlirOptions& options,
 }
 
 }  // namespace
-
-gpu::TargetOptions UpstreamOptions(const v1::Options& options) {
-  const v1::Emit emit = ObjectFormat(options);
-  const gpu::CompilationTarget format = emit == v1::EMIT_BIN      ? gpu::CompilationTarget::Binary
-                                        : emit == v1::EMIT_FATBIN ? gpu::CompilationTarget::Fatbin
-                                        : emit == v1::EMIT_ISA    ? gpu::CompilationTarget::Assembly
-                                                                  : gpu::CompilationTarget::Offload;
-  return {"", {}, "", options.mlir().section(), format};
-}
 
 std::string WrapObject(Session& session, gpu::GPUModuleOp module, mlir::Attribute target,
                        llvm::StringRef object) {

@@ -5,12 +5,9 @@
 #include <string>
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
-
-// The objects' form and section, for MLIR's own serializers.
-mlir::gpu::TargetOptions UpstreamOptions(const v1::Options& options);
 
 // A unit's part of the output, for `Package.objects`: `object` as a gpu.object, with
 // whatever upstream would record of the lowered `module`.

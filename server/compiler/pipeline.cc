@@ -1,15 +1,14 @@
 #include "server/compiler/pipeline.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
-#include "server/compiler/front/locations.h"
-#include "server/compiler/front/openmp.h"
-#include "server/compiler/front/reader.h"
-#include "server/compiler/passes/checks.h"
-#include "server/compiler/passes/link.h"
-#include "server/compiler/passes/llvm_passes.h"
-#include "server/compiler/passes/lower.h"
-#include "server/compiler/passes/parts.h"
-#include "server/compiler/passes/translate.h"
+#include "server/compiler/ir/llvm_passes.h"
+#include "server/compiler/ir/reader.h"
+#include "server/compiler/locate/line_tables.h"
+#include "server/compiler/lower/lower.h"
+#include "server/compiler/parts.h"
+#include "server/compiler/translate/checks.h"
+#include "server/compiler/translate/translate.h"
+#include "server/compiler/translate/user_libraries.h"
 
 namespace kiln {
 namespace {

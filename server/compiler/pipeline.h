@@ -6,7 +6,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "server/compiler/backend/backend.h"
-#include "server/compiler/hooks.h"
+#include "server/compiler/policy/hooks.h"
 
 namespace kiln {
 

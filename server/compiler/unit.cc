@@ -5,12 +5,12 @@
 #include "llvm/IR/Instructions.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "server/compiler/backend/foreign.h"
-#include "server/compiler/front/reader.h"
+#include "server/compiler/ir/reader.h"
+#include "server/compiler/locate/probe.h"
 #include "server/compiler/package.h"
-#include "server/compiler/passes/probe.h"
 #include "server/compiler/pipeline.h"
 #include "server/compiler/policy/policy_hooks.h"
-#include "server/compiler/support/names.h"
+#include "server/compiler/runtime/names.h"
 
 namespace kiln {
 namespace {
@@ -117,7 +117,8 @@ class Attempt {
     Hooks hooks = hooks_->MakeHooks();
     hooks.optimized = [&, rules = hooks.optimized](llvm::Module& module, EmitError emit_error) {
       if (rules && failed(rules(module, emit_error))) return failure();
-      const llvm::Instruction* culprit = FindUnsupported(session_, module, *backend_);
+      const llvm::Instruction* culprit = FindUnsupported(
+          session_, module, {backend_->machine, backend_->traits->kernel_convention});
       if (culprit == nullptr) return success();
       const mlir::Location location = locator_.Of(*culprit);
       session_.result().clear_diagnostics();

@@ -2,7 +2,7 @@
 #define KILN_SERVER_COMPILER_UNIT_H_
 
 #include "mlir/IR/BuiltinOps.h"
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
 

@@ -25,7 +25,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/compiler/step.h"
+#include "server/compiler/runtime/step.h"
 
 namespace kiln {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "server/compiler/step.h"
+#include "server/compiler/runtime/step.h"
 #include "server/compiler/task.pb.h"
 
 namespace kiln {

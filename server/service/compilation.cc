@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/compiler/location_table.h"
+#include "server/compiler/locate/location_table.h"
 
 namespace kiln {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "server/compiler/step.h"
+#include "server/compiler/runtime/step.h"
 
 namespace kiln {
 namespace {

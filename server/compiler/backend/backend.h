@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "llvm/IR/Module.h"
-#include "server/compiler/support/listing.h"
-#include "server/compiler/support/locator.h"
-#include "server/compiler/support/session.h"
+#include "server/compiler/locate/listing.h"
+#include "server/compiler/locate/locator.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
 

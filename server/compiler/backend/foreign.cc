@@ -1,9 +1,19 @@
 #include "server/compiler/backend/foreign.h"
 
 #include "mlir/Dialect/LLVMIR/XeVMDialect.h"
-#include "server/compiler/package.h"
 
 namespace kiln {
+
+namespace gpu = mlir::gpu;
+
+gpu::TargetOptions UpstreamOptions(const v1::Options& options) {
+  const v1::Emit emit = ObjectFormat(options);
+  const gpu::CompilationTarget format = emit == v1::EMIT_BIN      ? gpu::CompilationTarget::Binary
+                                        : emit == v1::EMIT_FATBIN ? gpu::CompilationTarget::Fatbin
+                                        : emit == v1::EMIT_ISA    ? gpu::CompilationTarget::Assembly
+                                                                  : gpu::CompilationTarget::Offload;
+  return {"", {}, "", options.mlir().section(), format};
+}
 
 bool IsForeign(mlir::Attribute target) {
   return !llvm::is_contained({"nvvm.target", "rocdl.target"},

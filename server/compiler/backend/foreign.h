@@ -3,9 +3,12 @@
 #define KILN_SERVER_COMPILER_BACKEND_FOREIGN_H_
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
+
+// The objects' form and section, for MLIR's own serializers.
+mlir::gpu::TargetOptions UpstreamOptions(const v1::Options& options);
 
 bool IsForeign(mlir::Attribute target);
 

@@ -7,11 +7,10 @@
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
+#include "server/compiler/ir/address_spaces.h"
 
 namespace kiln {
 namespace {
-
-constexpr unsigned kSharedSpace = 3;
 
 // By the number of the kernel.
 using Pieces = std::map<size_t, std::string>;

@@ -3,7 +3,7 @@
 #include "common/text.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
-#include "server/compiler/support/names.h"
+#include "server/compiler/runtime/names.h"
 
 namespace kiln {
 

@@ -1,7 +1,7 @@
 #ifndef KILN_SERVER_COMPILER_FRONT_LAUNCHES_H_
 #define KILN_SERVER_COMPILER_FRONT_LAUNCHES_H_
 
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
 

@@ -1,15 +1,9 @@
 #include "server/compiler/front/openmp.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "server/compiler/front/locations.h"
+#include "server/compiler/locate/line_tables.h"
 
 namespace kiln {
-namespace {
-
-// By name: the dialect's header takes longer to compile than all of Kiln's.
-bool IsTargetRegion(mlir::Operation* op) { return op->getName().getStringRef() == "omp.target"; }
-
-}  // namespace
 
 LogicalResult CheckOpenMp(Session& session, mlir::gpu::GPUModuleOp module) {
   const auto host_ir = module->getAttrOfType<mlir::StringAttr>("omp.host_ir_filepath");
@@ -29,28 +23,6 @@ LogicalResult CheckOpenMp(Session& session, mlir::gpu::GPUModuleOp module) {
     }
   });
   return failure(session.has_errors());
-}
-
-void SeparateOpenMpScopes(mlir::gpu::GPUModuleOp module) {
-  if (!module->hasAttr("omp.is_target_device")) return;
-  llvm::DenseSet<mlir::Attribute> taken;
-  module.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
-    if (!IsTargetRegion(op)) return;
-    auto function = op->getParentOfType<mlir::LLVM::LLVMFuncOp>();
-    const mlir::LLVM::DISubprogramAttr outer = SubprogramOf(function);
-    const mlir::LLVM::DISubprogramAttr own = SubprogramOf(op);
-    if (!outer && own) {
-      // The region's subprogram is translated only if the function has one.
-      op->walk([](mlir::Operation* inner) {
-        if (const mlir::FileLineColRange position = PositionOf(inner->getLoc())) {
-          inner->setLoc(position);
-        }
-      });
-    } else if (outer && outer.getCompileUnit() &&
-               (!own || own == outer || !taken.insert(own).second)) {
-      AddSubprogram(op, function.getSymNameAttr(), outer.getCompileUnit());
-    }
-  });
 }
 
 }  // namespace kiln

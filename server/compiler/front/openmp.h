@@ -2,17 +2,13 @@
 #define KILN_SERVER_COMPILER_FRONT_OPENMP_H_
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
 
 // Checks that the module's OpenMP regions can be translated, and that the request
 // holds what their kernels' names depend on.
 LogicalResult CheckOpenMp(Session& session, mlir::gpu::GPUModuleOp module);
-
-// Each omp.target becomes a function, and so needs a subprogram exactly when the
-// function around it has one, and not the same one. This sees to that.
-void SeparateOpenMpScopes(mlir::gpu::GPUModuleOp module);
 
 }  // namespace kiln
 

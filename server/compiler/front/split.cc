@@ -7,16 +7,15 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/backend/foreign.h"
-#include "server/compiler/front/device_modules.h"
 #include "server/compiler/front/launches.h"
-#include "server/compiler/front/locations.h"
 #include "server/compiler/front/openmp.h"
-#include "server/compiler/front/pass_lists.h"
-#include "server/compiler/front/reader.h"
+#include "server/compiler/ir/device_modules.h"
+#include "server/compiler/ir/pass_lists.h"
+#include "server/compiler/ir/reader.h"
+#include "server/compiler/locate/locations.h"
 #include "server/compiler/policy/schedule.h"
-#include "server/compiler/support/names.h"
-#include "server/compiler/support/serialize.h"
-#include "server/compiler/unit.h"
+#include "server/compiler/runtime/names.h"
+#include "server/compiler/runtime/serialize.h"
 
 namespace kiln {
 namespace {
@@ -208,18 +207,12 @@ class Planner {
 
 }  // namespace
 
-task::TaskResult RunSplit(const Environment& environment, const task::Split& split) {
+SplitResult RunSplit(const Environment& environment, const task::Split& split) {
   Session session(environment);
   Planner planner(session, split);
   task::TaskResult result = session.Run([&] { return planner.Run(); });
-  if (result.outcome() != v1::OUTCOME_SUCCESS) {
-    result.clear_plan();
-  } else if (result.plan().units_size() == 1 &&
-             environment.host.ClaimOnlyUnit(result.plan().units(0))) {
-    *result.mutable_only_unit() = RunUnit(environment, result.plan().units(0), planner.last_code());
-    result.set_tainted(result.only_unit().tainted());
-  }
-  return result;
+  if (result.outcome() != v1::OUTCOME_SUCCESS) result.clear_plan();
+  return {std::move(result), planner.last_code()};
 }
 
 }  // namespace kiln

@@ -1,12 +1,19 @@
 #ifndef KILN_SERVER_COMPILER_FRONT_SPLIT_H_
 #define KILN_SERVER_COMPILER_FRONT_SPLIT_H_
 
-#include "server/compiler/support/session.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
 
+struct SplitResult {
+  task::TaskResult result;
+  // The code of the plan's last unit, if that is MLIR. It saves reading the unit again.
+  mlir::ModuleOp last_code;
+};
+
 // Runs a Split task: reads and checks the input, and plans its units.
-task::TaskResult RunSplit(const Environment& environment, const task::Split& split);
+SplitResult RunSplit(const Environment& environment, const task::Split& split);
 
 }  // namespace kiln
 

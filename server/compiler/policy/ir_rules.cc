@@ -5,8 +5,8 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
-#include "server/compiler/passes/checks.h"
 #include "server/compiler/policy/rules.h"
+#include "server/compiler/translate/checks.h"
 
 namespace kiln {
 namespace {

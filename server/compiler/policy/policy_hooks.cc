@@ -3,11 +3,11 @@
 #include <type_traits>
 
 #include "mlir/IR/Verifier.h"
-#include "server/compiler/front/pass_lists.h"
-#include "server/compiler/passes/checks.h"
+#include "server/compiler/ir/pass_lists.h"
 #include "server/compiler/policy/rules.h"
 #include "server/compiler/policy/stage_io.h"
-#include "server/compiler/support/serialize.h"
+#include "server/compiler/runtime/serialize.h"
+#include "server/compiler/translate/checks.h"
 
 namespace kiln {
 namespace {

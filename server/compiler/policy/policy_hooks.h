@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "server/compiler/hooks.h"
+#include "server/compiler/policy/hooks.h"
 #include "server/compiler/policy/schedule.h"
 
 namespace kiln {

@@ -2,7 +2,7 @@
 
 #include "common/pattern.h"
 #include "common/policy.h"
-#include "server/compiler/front/pass_lists.h"
+#include "server/compiler/ir/pass_lists.h"
 
 namespace kiln {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
 

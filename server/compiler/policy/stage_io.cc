@@ -2,11 +2,11 @@
 
 #include "llvm/IR/AssemblyAnnotationWriter.h"
 #include "llvm/Support/FormattedStream.h"
-#include "server/compiler/front/device_modules.h"
-#include "server/compiler/front/reader.h"
-#include "server/compiler/passes/lower.h"
-#include "server/compiler/passes/translate.h"
-#include "server/compiler/support/names.h"
+#include "server/compiler/ir/device_modules.h"
+#include "server/compiler/ir/reader.h"
+#include "server/compiler/lower/lower.h"
+#include "server/compiler/runtime/names.h"
+#include "server/compiler/translate/translate.h"
 
 namespace kiln {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "server/compiler/support/session.h"
+#include "server/compiler/runtime/session.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-#include "server/compiler/hooks.h"
+#include "server/compiler/policy/hooks.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "llvm/IR/Verifier.h"
-#include "server/compiler/front/device_modules.h"
-#include "server/compiler/front/reader.h"
+#include "server/compiler/ir/device_modules.h"
+#include "server/compiler/ir/reader.h"
 #include "server/compiler/pipeline.h"
 #include "tests/unit/compiler/fixture.h"
 

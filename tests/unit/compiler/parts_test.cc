@@ -1,14 +1,14 @@
-#include "server/compiler/passes/parts.h"
+#include "server/compiler/parts.h"
 
 #include <random>
 #include <string>
 
 #include "absl/strings/str_replace.h"
-#include "server/compiler/backend/amd_chunks.h"
-#include "server/compiler/backend/amd_tools.h"
-#include "server/compiler/front/reader.h"
-#include "server/compiler/passes/llvm_passes.h"
-#include "server/compiler/passes/translate.h"
+#include "server/compiler/backend/amd/chunks.h"
+#include "server/compiler/backend/amd/tools.h"
+#include "server/compiler/ir/llvm_passes.h"
+#include "server/compiler/ir/reader.h"
+#include "server/compiler/translate/translate.h"
 #include "tests/unit/compiler/fixture.h"
 
 namespace kiln {

@@ -19,7 +19,7 @@
 #include <thread>
 
 #include "server/compiler/compiler.h"
-#include "server/compiler/location_table.h"
+#include "server/compiler/locate/location_table.h"
 
 namespace kiln {
 

@@ -1,0 +1,26 @@
+#ifndef KILN_SERVER_COMPILER_BACKEND_AMD_AMD_H_
+#define KILN_SERVER_COMPILER_BACKEND_AMD_AMD_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/compiler/backend/backend.h"
+
+namespace kiln {
+
+// Every chip that LLVM can make code objects for.
+const std::vector<std::string>& AmdChips();
+
+// `chip` may be a target ID, such as "gfx90a:xnack-". Gives null, and no error, for
+// an unknown chip.
+mlir::Attribute AmdTargetForChip(Session& session, llvm::StringRef chip);
+
+std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute target,
+                                        mlir::Location location);
+
+v1::Vendor DescribeAmd(Workspace& workspace);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_BACKEND_AMD_AMD_H_

@@ -1,0 +1,291 @@
+#include "server/compiler/backend/nvidia/nvidia.h"
+
+#include <re2/re2.h>
+
+#include "llvm/IR/DIBuilder.h"
+#include "llvm/IR/DebugInfo.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "server/compiler/backend/nvidia/tools.h"
+#include "server/compiler/backend/target_checks.h"
+#include "server/compiler/ir/address_spaces.h"
+#include "server/compiler/ir/link.h"
+#include "server/compiler/runtime/names.h"
+
+namespace kiln {
+namespace {
+
+using mlir::NVVM::NVVMTargetAttr;
+
+constexpr char kTriple[] = "nvptx64-nvidia-cuda";
+constexpr char kLibdevice[] = "libdevice.10.bc";
+
+const VendorTraits kTraits = {
+    .name = "NVIDIA",
+    .dialect = "nvvm",
+    .intrinsic_prefix = "llvm.nvvm.",
+    .kernel_convention = llvm::CallingConv::PTX_Kernel,
+    .stack_address_space = 0,
+    .address_spaces = {0, 1, 3, 4, 5, 6, 7, 101},
+    .syntax = Syntax::kPtx,
+    .assembly_extension = "ptx",
+    .object_extension = "cubin",
+    .fatbin_extension = "fatbin",
+};
+
+const llvm::MCSubtargetInfo& Tables() {
+  static const llvm::MCSubtargetInfo* const tables = SubtargetTables(kTriple).release();
+  return *tables;
+}
+
+// The newest PTX version that both LLVM and the assembler know, as "+ptx90".
+std::string NewestPtxFeature() {
+  std::vector<unsigned> versions;
+  for (const llvm::SubtargetFeatureKV& feature : Tables().getAllProcessorFeatures()) {
+    llvm::StringRef name = feature.Key;
+    unsigned version = 0;
+    if (name.consume_front("ptx") && !name.getAsInteger(10, version)) versions.push_back(version);
+  }
+  llvm::sort(versions, std::greater());
+  const auto accepted = llvm::find_if(versions, AssemblerKnowsPtx);
+  return "+ptx" + std::to_string(accepted == versions.end() ? versions.front() : *accepted);
+}
+
+const std::string& DefaultFeatures() {
+  static const std::string* const features = new std::string(NewestPtxFeature());
+  return *features;
+}
+
+// What the driver supplies when it loads a cubin, with the type of each.
+const llvm::StringMap<std::string>& DriverFunctions() {
+  static const auto* const functions =
+      new llvm::StringMap<std::string>{{"__assertfail", "void (ptr, ptr, i32, ptr, i64)"},
+                                       {"free", "void (ptr)"},
+                                       {"malloc", "ptr (i64)"},
+                                       {"vprintf", "i32 (ptr, ptr)"}};
+  return *functions;
+}
+
+// A function's type as PTX sees it, where any pointer is 64 bits.
+std::string AsBits(std::string type) {
+  static const RE2 pointer(R"(ptr( addrspace\(\d+\))?)");
+  RE2::GlobalReplace(&type, pointer, "i64");
+  return type;
+}
+
+// Leaves the module with line directives and no DWARF sections.
+void KeepOnlyLineDirectives(llvm::Module& module) {
+  llvm::stripNonLineTableDebugInfo(module);
+  llvm::DebugInfoFinder finder;
+  finder.processModule(module);
+  if (auto* units = module.getNamedMetadata("llvm.dbg.cu")) module.eraseNamedMetadata(units);
+  llvm::DenseMap<llvm::DICompileUnit*, llvm::DICompileUnit*> replacements;
+  for (llvm::DICompileUnit* unit : finder.compile_units()) {
+    llvm::DIBuilder builder(module);
+    replacements[unit] = builder.createCompileUnit(unit->getSourceLanguage(), unit->getFile(),
+                                                   unit->getProducer(), /*isOptimized=*/true, "", 0,
+                                                   "", llvm::DICompileUnit::DebugDirectivesOnly);
+    builder.finalize();
+  }
+  for (llvm::DISubprogram* subprogram : finder.subprograms()) {
+    if (subprogram->getUnit() != nullptr)
+      subprogram->replaceUnit(replacements[subprogram->getUnit()]);
+  }
+}
+
+class NvidiaBackend : public Backend {
+ public:
+  NvidiaBackend(Session& session, std::vector<std::string> flags)
+      : session_(session), flags_(std::move(flags)), line_info_(session.options().line_info()) {}
+
+  std::string Describe() const override {
+    // The version may be the chip's default, which only the PTX itself tells.
+    llvm::LLVMContext context;
+    llvm::Module empty("", context);
+    empty.setDataLayout(session_.workspace.NewMachine(machine).createDataLayout());
+    const std::string ptx = session_.workspace.NewGenerator(machine).Run(empty);
+    const llvm::StringRef version =
+        llvm::StringRef(ptx).split(".version ").second.split('\n').first;
+    return label + " with PTX version " + version.str();
+  }
+
+  LogicalResult CheckLowered(mlir::Operation* module) const override {
+    return llvm::cast<NVVMTargetAttr>(attribute).verifyTarget(module);
+  }
+
+  LogicalResult Configure(llvm::Module& module, Locator&) override {
+    if (session_.options().flush_to_zero()) {
+      module.setModuleFlag(llvm::Module::Override, "nvvm-reflect-ftz", 1);
+    }
+    return success();
+  }
+
+  LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) override {
+    for (const auto& [name, expected] : DriverFunctions()) {
+      const llvm::Function* function = module.getFunction(name);
+      if (function == nullptr || !function->isDeclaration() || function->use_empty()) continue;
+      const std::string declared = Printed(*function->getFunctionType());
+      if (AsBits(declared) != AsBits(expected)) {
+        return mlir::emitError(locator.OfUse(*function))
+               << "'" << name << "' is declared as '" << declared << "', and the driver's is '"
+               << expected << "'";
+      }
+    }
+    if (!Declares(module, "__nv_")) return success();
+    return LinkVendorLibrary(session_, module, kLibdevice);
+  }
+
+  bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const override {
+    return DriverFunctions().contains(symbol.getName()) || symbol.getName() == "__nvvm_reflect" ||
+           symbol.getAddressSpace() == kSharedSpace || llvm::is_contained(flags_, "-c") ||
+           llvm::is_contained(flags_, "--compile-only");
+  }
+
+  // The assembler refuses DWARF sections in optimized code.
+  void PrepareCodegen(llvm::Module& module) override {
+    if (machine.opt_level == 0) return;
+    const auto has = [&](llvm::DICompileUnit::DebugEmissionKind kind) {
+      return llvm::any_of(module.debug_compile_units(), [&](llvm::DICompileUnit* unit) {
+        return unit->getEmissionKind() == kind;
+      });
+    };
+    if (has(llvm::DICompileUnit::FullDebug)) {
+      mlir::emitWarning(session_.location)
+          << "full debug information needs O=0 on NVIDIA chips; keeping only line information";
+    } else if (!has(llvm::DICompileUnit::LineTablesOnly)) {
+      return;
+    }
+    KeepOnlyLineDirectives(module);
+    line_info_ = true;
+  }
+
+  FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
+    std::vector<std::string> flags = {"-arch", machine.chip, "--opt-level",
+                                      std::to_string(machine.opt_level)};
+    if (line_info_) flags.emplace_back("-lineinfo");
+    llvm::append_range(flags, flags_);
+    return AssemblePtx(session_, assembly, std::move(flags), locator);
+  }
+
+  FailureOr<std::string> Fatbin(const std::string& assembly, const Object& object) override {
+    return MakeFatbin(session_, machine.chip, assembly, object.bytes);
+  }
+
+ private:
+  Session& session_;
+  std::vector<std::string> flags_;
+  bool line_info_;
+};
+
+LogicalResult CheckChipAndFeatures(NVVMTargetAttr target, mlir::Location location) {
+  const llvm::Triple triple(target.getTriple());
+  if (triple.getArch() != llvm::Triple::nvptx64 || triple.getOS() == llvm::Triple::NVCL) {
+    return mlir::emitError(location) << "triple '" << target.getTriple()
+                                     << "' is not valid for #nvvm.target; use '" << kTriple << "'";
+  }
+  if (!llvm::is_contained(NvidiaChips(), target.getChip())) {
+    EmitUnknownChip(location, target.getChip(), NvidiaChips());
+    return failure();
+  }
+  for (const llvm::StringRef feature : llvm::split(target.getFeatures(), ',')) {
+    if (feature.starts_with("+ptx") && feature.compare_numeric(DefaultFeatures()) > 0) {
+      return mlir::emitError(location)
+             << "feature '" << feature
+             << "' asks for a newer PTX version than this server has; its newest is '"
+             << DefaultFeatures() << "'";
+    }
+  }
+  const auto features = ParseFeatures(target.getFeatures(), Tables(), location);
+  if (failed(features)) return failure();
+  for (const auto& [name, on] : *features) {
+    if (on && name.starts_with("sm_") && !target.getChip().starts_with(name)) {
+      return mlir::emitError(location)
+             << "feature '+" << name << "' contradicts chip '" << target.getChip() << "'";
+    }
+  }
+  return success();
+}
+
+FailureOr<std::vector<std::string>> CollectFlags(Session& session, NVVMTargetAttr target,
+                                                 mlir::Location location) {
+  const auto& requested = session.options().assembler_flags();
+  std::vector<std::string> flags(requested.begin(), requested.end());
+  if (target.hasCmdOptions()) {
+    const mlir::Attribute value = target.getCmdOptions()->getValue();
+    const auto list = llvm::dyn_cast<mlir::ArrayAttr>(value);
+    for (const mlir::Attribute entry : list ? list.getValue() : llvm::ArrayRef(value)) {
+      const auto text = llvm::dyn_cast<mlir::StringAttr>(entry);
+      if (!text)
+        return mlir::emitError(location) << "ptxas-cmd-options takes strings, not " << entry;
+      flags.push_back(text.str());
+    }
+  }
+  return CheckAssemblerFlags(flags, location);
+}
+
+}  // namespace
+
+const std::vector<std::string>& NvidiaChips() {
+  static const auto* const chips = [] {
+    auto* names = new std::vector<std::string>;
+    for (const auto& chip : Tables().getAllProcessorDescriptions()) names->emplace_back(chip.Key);
+    // The oldest last, since of equally near names the first is suggested.
+    llvm::sort(*names, [](llvm::StringRef a, llvm::StringRef b) {
+      const auto is_old = [](llvm::StringRef chip) { return chip.compare_numeric("sm_75") < 0; };
+      return is_old(a) != is_old(b) ? is_old(b) : a.compare_numeric(b) < 0;
+    });
+    return names;
+  }();
+  return *chips;
+}
+
+mlir::Attribute NvidiaTargetForChip(Session& session, llvm::StringRef chip) {
+  if (!llvm::is_contained(NvidiaChips(), chip)) return nullptr;
+  session.context.loadDialect<mlir::NVVM::NVVMDialect>();
+  return NVVMTargetAttr::get(&session.context, 2, kTriple, chip, DefaultFeatures());
+}
+
+std::unique_ptr<Backend> MakeNvidiaBackend(Session& session, mlir::Attribute attribute,
+                                           mlir::Location location) {
+  const auto target = llvm::cast<NVVMTargetAttr>(attribute);
+  if (failed(CheckChipAndFeatures(target, location))) return nullptr;
+  auto flags = CollectFlags(session, target, location);
+  auto libraries = FindLinkFiles(session, target.getLink(), location);
+  if (failed(flags) || failed(libraries)) return nullptr;
+  WarnOfUnknownFlags(target.getFlags(), {"fast", "ftz", "ptxas-cmd-options"}, location);
+  const v1::Options& options = session.options();
+  if (target.hasFastMath() && !options.fast_math()) {
+    mlir::emitWarning(location) << "the flag `fast` has no effect, as in mlir-opt; use --fast-math";
+  }
+  if (target.hasFtz() && !options.flush_to_zero()) {
+    mlir::emitWarning(location) << "the flag `ftz` has no effect, as in mlir-opt; use --ftz";
+  }
+
+  const int level = options.has_opt_level() ? static_cast<int>(options.opt_level()) : target.getO();
+  auto backend = std::make_unique<NvidiaBackend>(session, std::move(*flags));
+  backend->traits = &kTraits;
+  backend->label = target.getChip();
+  backend->attribute = NVVMTargetAttr::get(
+      &session.context, level, target.getTriple(), target.getChip(), target.getFeatures(),
+      target.getFlags(), target.getLink(), target.getVerifyTarget());
+  backend->machine = {target.getTriple().str(), target.getChip().str(), target.getFeatures().str(),
+                      level};
+  backend->libraries = std::move(*libraries);
+  return backend;
+}
+
+v1::Vendor DescribeNvidia(Workspace& workspace) {
+  v1::Vendor vendor;
+  vendor.set_name(kTraits.name.str());
+  vendor.set_tools(AssemblerVersion());
+  if (vendor.tools().empty() || !workspace.libraries().Has(kLibdevice)) {
+    vendor.set_missing(
+        std::string(vendor.tools().empty() ? "nvPTXCompiler and nvFatbin" : "libdevice") +
+        " of CUDA 13" + kHowToGetToolkits);
+  }
+  for (const std::string& chip : NvidiaChips()) {
+    if (AssemblerKnowsChip(chip)) vendor.add_chips(chip);
+  }
+  return vendor;
+}
+
+}  // namespace kiln

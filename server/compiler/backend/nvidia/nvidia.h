@@ -1,0 +1,25 @@
+#ifndef KILN_SERVER_COMPILER_BACKEND_NVIDIA_NVIDIA_H_
+#define KILN_SERVER_COMPILER_BACKEND_NVIDIA_NVIDIA_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/compiler/backend/backend.h"
+
+namespace kiln {
+
+// Every chip that LLVM can write PTX for. The assembler knows fewer.
+const std::vector<std::string>& NvidiaChips();
+
+// Gives null, and no error, for an unknown chip.
+mlir::Attribute NvidiaTargetForChip(Session& session, llvm::StringRef chip);
+
+std::unique_ptr<Backend> MakeNvidiaBackend(Session& session, mlir::Attribute target,
+                                           mlir::Location location);
+
+v1::Vendor DescribeNvidia(Workspace& workspace);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_BACKEND_NVIDIA_NVIDIA_H_

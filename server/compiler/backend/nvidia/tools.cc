@@ -1,0 +1,126 @@
+#include "server/compiler/backend/nvidia/tools.h"
+
+#include <nvFatbin.h>
+#include <nvPTXCompiler.h>
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "server/compiler/backend/nvidia/log.h"
+
+namespace kiln {
+namespace {
+
+// With fewer kernels, the assembler's threads cost more than they save.
+constexpr size_t kMinKernelsForThreads = 8;
+// With threads it holds every kernel in memory at once, at over a megabyte each.
+constexpr size_t kMaxKernelsForThreads = 400;
+constexpr size_t kMaxBytesForThreads = size_t{4} << 20;
+
+struct Assembled {
+  nvPTXCompileResult status;
+  std::string cubin;
+  std::string info;
+  std::string errors;
+};
+
+Assembled RunAssembler(const std::string& ptx, const std::vector<std::string>& flags) {
+  nvPTXCompilerHandle handle = nullptr;
+  Assembled result = {nvPTXCompilerCreate(&handle, ptx.size(), ptx.c_str())};
+  if (result.status != NVPTXCOMPILE_SUCCESS) return result;
+  std::vector<const char*> arguments;
+  arguments.reserve(flags.size());
+  for (const std::string& flag : flags) arguments.push_back(flag.c_str());
+  result.status = nvPTXCompilerCompile(handle, arguments.size(), arguments.data());
+
+  // A log's size leaves out its terminator, for which a std::string has room.
+  const auto fetch = [&](auto get_size, auto get) {
+    size_t size = 0;
+    std::string text;
+    if (get_size(handle, &size) != NVPTXCOMPILE_SUCCESS || size == 0) return text;
+    text.resize(size);
+    get(handle, text.data());
+    return text;
+  };
+  result.info = fetch(nvPTXCompilerGetInfoLogSize, nvPTXCompilerGetInfoLog);
+  result.errors = fetch(nvPTXCompilerGetErrorLogSize, nvPTXCompilerGetErrorLog);
+  if (result.status == NVPTXCOMPILE_SUCCESS) {
+    result.cubin = fetch(nvPTXCompilerGetCompiledProgramSize, nvPTXCompilerGetCompiledProgram);
+  }
+  nvPTXCompilerDestroy(&handle);
+  return result;
+}
+
+}  // namespace
+
+std::string AssemblerVersion() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  nvPTXCompilerGetVersion(&major, &minor);
+  return llvm::formatv("nvPTXCompiler and nvFatbin {0}.{1}", major, minor);
+}
+
+bool AssemblerKnowsChip(const std::string& chip) {
+  // Options are read first, so a bad last one ends the run before any real work.
+  return RunAssembler(" ", {"-arch", chip, "--no-such-flag"}).errors.find("'" + chip + "'") ==
+         std::string::npos;
+}
+
+bool AssemblerKnowsPtx(unsigned version) {
+  const std::string ptx = llvm::formatv(".version {0}.{1}\n.target sm_90\n.address_size 64\n",
+                                        version / 10, version % 10);
+  return RunAssembler(ptx, {"-arch", "sm_90"}).status == NVPTXCOMPILE_SUCCESS;
+}
+
+FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
+                              std::vector<std::string> flags, Locator& locator) {
+  if (!llvm::is_contained(flags, "-v") && !llvm::is_contained(flags, "--verbose")) {
+    flags.emplace_back("-v");
+  }
+  const size_t kernels = llvm::StringRef(ptx).count(".entry ");
+  const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
+                        ptx.size() <= kMaxBytesForThreads;
+  const std::string threads = std::to_string(std::clamp(session.threads, 1U, 9U));
+  if (threaded) flags.push_back("--split-compile=" + threads);
+
+  Assembled assembled = RunAssembler(ptx, flags);
+  ReportAssemblerLog(assembled.errors + "\n" + assembled.info, ptx, session, locator);
+  if (assembled.status == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY) {
+    return session.EmitLimit(session.location) << "the assembler reached the memory limit";
+  }
+  if (session.has_errors()) return failure();
+  if (assembled.cubin.empty()) {
+    return mlir::emitError(session.location)
+           << "nvPTXCompiler failed with code " << assembled.status << ": " << assembled.errors;
+  }
+  // The cubin notes its flags, and must not show how busy the server was.
+  const std::string noted = "-split-compile " + threads;
+  if (const size_t at = assembled.cubin.find(noted); threaded && at != std::string::npos) {
+    assembled.cubin[at + noted.size() - 1] = '1';
+  }
+  Object object = {std::move(assembled.cubin)};
+  object.kernels = ReadKernelReports(assembled.info, ptx, object.bytes);
+  return object;
+}
+
+FailureOr<std::string> MakeFatbin(Session& session, llvm::StringRef chip, const std::string& ptx,
+                                  const std::string& cubin) {
+  const std::string arch = chip.split('_').second.str();
+  const char* options[] = {"-64"};
+  nvFatbinHandle handle = nullptr;
+  nvFatbinResult status = nvFatbinCreate(&handle, options, 1);
+  const llvm::scope_exit destroy([&] { nvFatbinDestroy(&handle); });
+  size_t size = 0;
+  if (status == NVFATBIN_SUCCESS) {
+    status = nvFatbinAddCubin(handle, cubin.data(), cubin.size(), arch.c_str(), nullptr);
+  }
+  if (status == NVFATBIN_SUCCESS) {
+    status = nvFatbinAddPTX(handle, ptx.c_str(), ptx.size() + 1, arch.c_str(), nullptr, nullptr);
+  }
+  if (status == NVFATBIN_SUCCESS) status = nvFatbinSize(handle, &size);
+  std::string fatbin(size, '\0');
+  if (status == NVFATBIN_SUCCESS) status = nvFatbinGet(handle, fatbin.data());
+  if (status == NVFATBIN_SUCCESS) return fatbin;
+  return mlir::emitError(session.location) << "nvFatbin: " << nvFatbinGetErrorString(status);
+}
+
+}  // namespace kiln

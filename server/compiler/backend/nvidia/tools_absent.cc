@@ -1,0 +1,32 @@
+// Stands for nvidia_tools.cc in a build without the CUDA toolkit.
+#include "server/compiler/backend/nvidia/tools.h"
+#include "server/compiler/backend/target_checks.h"
+
+namespace kiln {
+namespace {
+
+LogicalResult EmitAbsent(Session& session) {
+  return mlir::emitError(session.location)
+         << "this server can make PTX (--emit isa) but no cubins: it lacks nvPTXCompiler and "
+            "nvFatbin"
+         << kHowToGetToolkits;
+}
+
+}  // namespace
+
+std::string AssemblerVersion() { return ""; }
+bool AssemblerKnowsChip(const std::string&) { return false; }
+bool AssemblerKnowsPtx(unsigned) { return false; }
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+FailureOr<Object> AssemblePtx(Session& session, const std::string&, std::vector<std::string>,
+                              Locator&) {
+  return EmitAbsent(session);
+}
+
+FailureOr<std::string> MakeFatbin(Session& session, llvm::StringRef, const std::string&,
+                                  const std::string&) {
+  return EmitAbsent(session);
+}
+
+}  // namespace kiln

@@ -1,0 +1,30 @@
+#include "server/compiler/ir/kernels.h"
+
+#include "common/text.h"
+#include "llvm/IR/Verifier.h"
+
+namespace kiln {
+
+bool IsKernel(const llvm::Function& function) {
+  return function.getCallingConv() == llvm::CallingConv::PTX_Kernel ||
+         function.getCallingConv() == llvm::CallingConv::AMDGPU_KERNEL;
+}
+
+std::vector<std::string> KernelNames(const llvm::Module& module) {
+  std::vector<std::string> names;
+  for (const llvm::Function& function : module) {
+    if (IsKernel(function) && !function.isDeclaration()) {
+      names.push_back(ToValidUtf8(function.getName()));
+    }
+  }
+  return names;
+}
+
+LogicalResult Verify(const llvm::Module& module, mlir::Location location) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (!llvm::verifyModule(module, &stream)) return success();
+  return mlir::emitError(location) << "LLVM's verifier rejects the module: " << text;
+}
+
+}  // namespace kiln

@@ -1,0 +1,22 @@
+// Questions about a module of LLVM IR.
+#ifndef KILN_SERVER_COMPILER_IR_KERNELS_H_
+#define KILN_SERVER_COMPILER_IR_KERNELS_H_
+
+#include <string>
+#include <vector>
+
+#include "llvm/IR/Module.h"
+#include "server/compiler/runtime/session.h"
+
+namespace kiln {
+
+// LLVM's verifier, with its text as the error.
+LogicalResult Verify(const llvm::Module& module, mlir::Location location);
+
+bool IsKernel(const llvm::Function& function);
+
+std::vector<std::string> KernelNames(const llvm::Module& module);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_IR_KERNELS_H_

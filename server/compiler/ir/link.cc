@@ -1,0 +1,47 @@
+#include "server/compiler/ir/link.h"
+
+#include "llvm/Linker/Linker.h"
+#include "llvm/Transforms/IPO/Internalize.h"
+
+namespace kiln {
+
+LogicalResult LinkLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library) {
+  library->setDataLayout(module.getDataLayout());
+  library->setTargetTriple(module.getTargetTriple());
+  if (module.getTargetTriple().isAMDGCN()) {
+    // They would end up in the object, and in its kernels' metadata.
+    for (const char* name : {"opencl.ocl.version", "llvm.ident"}) {
+      if (llvm::NamedMDNode* node = library->getNamedMetadata(name)) node->eraseFromParent();
+    }
+  }
+  const auto internalize = [](llvm::Module& linked, const llvm::StringSet<>& imported) {
+    llvm::internalizeModule(linked, [&](const llvm::GlobalValue& value) {
+      return !value.hasName() || !imported.contains(value.getName());
+    });
+  };
+  return failure(llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded,
+                                           internalize));
+}
+
+bool Declares(const llvm::Module& module, llvm::StringRef prefix) {
+  return llvm::any_of(module.global_values(), [&](const llvm::GlobalValue& value) {
+    return value.isDeclaration() && value.getName().starts_with(prefix);
+  });
+}
+
+LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name) {
+  // A slice can number the kinds of metadata otherwise, which shows in IR though not in code.
+  const v1::Emit format = ObjectFormat(session.options());
+  const bool shows_ir = format == v1::EMIT_LLVM || format == v1::EMIT_BITCODE ||
+                        llvm::any_of(session.job.policy().hooks(), [](const v1::Hook& hook) {
+                          return hook.capture() || hook.stop();
+                        });
+  LibrarySlices& libraries = session.workspace.libraries();
+  auto library =
+      shows_ir ? libraries.OpenWhole(name, module.getContext()) : libraries.OpenFor(name, module);
+  if (library) return LinkLibrary(module, std::move(*library));
+  return mlir::emitError(session.location)
+         << "cannot use the device library " << name << ": " << llvm::toString(library.takeError());
+}
+
+}  // namespace kiln

@@ -1,0 +1,24 @@
+// Linking bitcode.
+#ifndef KILN_SERVER_COMPILER_IR_LINK_H_
+#define KILN_SERVER_COMPILER_IR_LINK_H_
+
+#include <memory>
+#include <string>
+
+#include "llvm/IR/Module.h"
+#include "server/compiler/runtime/session.h"
+
+namespace kiln {
+
+// Takes from `library` what `module` needs, and makes that internal.
+LogicalResult LinkLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library);
+
+// Whether `module` declares, and does not define, a name that starts with `prefix`.
+bool Declares(const llvm::Module& module, llvm::StringRef prefix);
+
+// Links what `module` needs from one of the server's libraries.
+LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_IR_LINK_H_

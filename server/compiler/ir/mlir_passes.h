@@ -1,0 +1,22 @@
+// Running MLIR's passes and patterns.
+#ifndef KILN_SERVER_COMPILER_IR_MLIR_PASSES_H_
+#define KILN_SERVER_COMPILER_IR_MLIR_PASSES_H_
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "server/compiler/runtime/session.h"
+
+namespace kiln {
+
+// Whether any operation in `module` matches.
+bool Contains(mlir::gpu::GPUModuleOp module, llvm::function_ref<bool(mlir::Operation*)> matches);
+
+// Applies the patterns that `populate` gives, until none matches.
+void Apply(mlir::gpu::GPUModuleOp module,
+           llvm::function_ref<void(mlir::RewritePatternSet&)> populate);
+
+// Runs Kiln's own list of passes, each followed by a comma, on `op`.
+LogicalResult RunMlirPasses(mlir::Operation* op, llvm::StringRef pipeline);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_IR_MLIR_PASSES_H_

@@ -1,0 +1,22 @@
+// The passes that a client may name. None of them prints, or touches a file.
+#ifndef KILN_SERVER_COMPILER_IR_PASS_LISTS_H_
+#define KILN_SERVER_COMPILER_IR_PASS_LISTS_H_
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "server/compiler/runtime/session.h"
+
+namespace kiln {
+
+// Runs `Options.pass_pipeline`.
+LogicalResult RunMlirPipeline(llvm::StringRef pipeline, mlir::ModuleOp root);
+
+// Runs a `run_passes` rule. With no `module`, only checks that it could.
+llvm::Error RunLlvmPipeline(llvm::StringRef pipeline, llvm::Module* module,
+                            llvm::TargetMachine* machine);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_IR_PASS_LISTS_H_

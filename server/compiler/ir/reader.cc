@@ -1,0 +1,222 @@
+#include "server/compiler/ir/reader.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+#include "llvm/AsmParser/LLParser.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/SourceMgr.h"
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+
+namespace kiln {
+namespace {
+
+bool IsBitcode(llvm::StringRef content) {
+  return content.size() >= 4 && llvm::isBitcode(content.bytes_begin(), content.bytes_end());
+}
+
+mlir::Location At(Session& session, const v1::File& file, unsigned line = 0, unsigned column = 0) {
+  return mlir::FileLineColLoc::get(&session.context, file.name(), line, column);
+}
+
+// The offset at which brackets nest deeper than `limit`, if they do. Both parsers
+// recurse, and what they build is slow to free in proportion to its depth.
+std::optional<size_t> FindExcessNesting(std::string_view text, std::string_view comment,
+                                        size_t limit) {
+  std::string open;
+  for (size_t i = 0; i < text.size(); ++i) {
+    switch (const char c = text[i]) {
+      case '"':
+        for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i) {
+          // In LLVM IR, a backslash does not hide a quote.
+          if (text[i] == '\\' && comment != ";") ++i;
+        }
+        break;
+      case '/':
+      case ';':
+        if (text.substr(i).starts_with(comment)) i = std::min(text.find('\n', i), text.size());
+        break;
+      case '<':
+      case '(':
+      case '[':
+      case '{':
+        if (text.substr(i).starts_with("<=")) break;
+        open += c;
+        if (open.size() > limit) return i;
+        break;
+      case '>':
+        if (open.ends_with('<') && text[i - 1] != '-') open.pop_back();
+        break;
+      case ')':
+      case ']':
+      case '}':
+        open.resize(std::min(open.find_last_not_of('<'), open.size()));
+        break;
+      default:
+        break;
+    }
+  }
+  return std::nullopt;
+}
+
+mlir::InFlightDiagnostic EmitTooDeep(Session& session, mlir::Location location) {
+  return session.EmitLimit(location) << "the input nests deeper than the limit of "
+                                     << session.job.max_nesting_depth() << " levels";
+}
+
+// The file as the parsers want it: with no byte order mark, and lines ending in LF.
+FailureOr<std::string> DecodeText(Session& session, const v1::File& file,
+                                  std::string_view comment) {
+  if (llvm::hasUTF16ByteOrderMark({file.content().data(), file.content().size()})) {
+    return mlir::emitError(At(session, file)) << "the encoding is UTF-16; save the file as UTF-8";
+  }
+  std::string text(StripBom(file.content()));
+  for (size_t i = text.find('\r'); i != std::string::npos; i = text.find('\r', i + 1)) {
+    if (text[i + 1] != '\n') text[i] = '\n';
+  }
+  if (const auto offset = FindExcessNesting(text, comment, session.job.max_nesting_depth())) {
+    const llvm::StringRef before = llvm::StringRef(text).take_front(*offset);
+    return EmitTooDeep(session,
+                       At(session, file, before.count('\n') + 1, *offset - before.rfind('\n')));
+  }
+  return text;
+}
+
+LogicalResult CheckOperationDepth(Session& session, mlir::Operation* root) {
+  std::vector<std::pair<mlir::Operation*, size_t>> pending = {{root, 0}};
+  while (!pending.empty()) {
+    const auto [op, depth] = pending.back();
+    pending.pop_back();
+    if (depth > session.job.max_nesting_depth()) return EmitTooDeep(session, op->getLoc());
+    for (mlir::Region& region : op->getRegions()) {
+      for (mlir::Operation& child : region.getOps()) {
+        if (child.getNumRegions() > 0) pending.emplace_back(&child, depth + 1);
+      }
+    }
+  }
+  return success();
+}
+
+// An attribute such as rocdl.kernel means something only if its dialect is loaded. The
+// text parser sees to that, and the bytecode reader does not.
+void LoadAttributeDialects(mlir::ModuleOp module) {
+  module.walk([](mlir::Operation* op) {
+    for (const mlir::NamedAttribute attribute : op->getDiscardableAttrs()) {
+      if (attribute.getNameDialect() != nullptr) continue;
+      op->getContext()->getOrLoadDialect(attribute.getName().strref().split('.').first);
+    }
+  });
+}
+
+mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef name,
+                     mlir::FallbackAsmResourceMap* resources) {
+  session.context.allowUnregisteredDialects(session.options().allow_unregistered_dialects());
+  const mlir::ParserConfig config(&session.context, /*verifyAfterParse=*/false, resources);
+  // A SourceMgr's buffer outlives the parse, so resources are copied out of it.
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(source, name), {});
+  session.workspace.WillParse(source);
+  mlir::ModuleOp module =
+      *session.workspace.Keep(mlir::parseSourceFile<mlir::ModuleOp>(sources, config));
+  if (module && mlir::isBytecode({source, ""})) LoadAttributeDialects(module);
+  return module;
+}
+
+// Says what to do about a parse error that may be no mistake of the user's.
+void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
+  static const RE2 foreign("(?i)unregistered|not found for custom op|unknown");
+  if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
+  if (RE2::PartialMatch(diagnostic.str(), foreign)) {
+    diagnostic << "\nThis server has the upstream dialects of MLIR " LLVM_VERSION_STRING
+                  "; the input may be from a newer MLIR or in a private dialect. Host code in "
+                  "generic form can pass through with --allow-unregistered-dialect.";
+  } else if (bytecode) {
+    diagnostic << "\nThe bytecode is truncated, damaged, or from a newer MLIR than this "
+                  "server's " LLVM_VERSION_STRING ".";
+  }
+}
+
+}  // namespace
+
+bool IsLlvmIr(std::string_view content) {
+  static const RE2 opening(
+      R"(\s*(;|(source_filename|target|define|declare|attributes|module asm)\s|[@$])"
+      R"(|%\S+\s*=\s*type\s|!\S+\s*=\s*(distinct\s+)?!(\{|DI)))",
+      RE2::Latin1);
+  re2::StringPiece text(StripBom(content).data(), StripBom(content).size());
+  return IsBitcode(content) || RE2::Consume(&text, opening);
+}
+
+mlir::ModuleOp ReadOwnBytecode(Session& session, const std::string& bytecode,
+                               mlir::FallbackAsmResourceMap* resources) {
+  return Parse(session, bytecode, "", resources);
+}
+
+mlir::ModuleOp ReadMlir(Session& session, const v1::File& file,
+                        mlir::FallbackAsmResourceMap* resources) {
+  const bool bytecode = mlir::isBytecode({file.content(), ""});
+  // By value: if the reader crashes, the handler outlives this frame.
+  const mlir::ScopedDiagnosticHandler explain(&session.context, [=](mlir::Diagnostic& diagnostic) {
+    ExplainVersion(diagnostic, bytecode);
+    return failure();
+  });
+  if (bytecode) {
+    mlir::ModuleOp module = Parse(session, file.content(), file.name(), resources);
+    return module && succeeded(CheckOperationDepth(session, module)) ? module : nullptr;
+  }
+  const FailureOr<std::string> text = DecodeText(session, file, "//");
+  return succeeded(text) ? Parse(session, *text, file.name(), resources) : nullptr;
+}
+
+LogicalResult VerifyMlir(mlir::Operation* op) {
+  if (!llvm::isa<mlir::ModuleOp>(op) || !op->getRegion(0).hasOneBlock()) return mlir::verify(op);
+  for (mlir::Operation& child : op->getRegion(0).front()) {
+    if (failed(VerifyMlir(&child))) return failure();
+  }
+  // The check of launches hangs on this attribute.
+  const llvm::StringRef name = mlir::gpu::GPUDialect::getContainerModuleAttrName();
+  const mlir::Attribute container = op->removeAttr(name);
+  const LogicalResult result = mlir::verify(op, /*verifyRecursively=*/false);
+  if (container) op->setAttr(name, container);
+  return result;
+}
+
+std::unique_ptr<llvm::Module> ReadLlvm(Session& session, const v1::File& file,
+                                       llvm::LLVMContext& context, llvm::StringRef data_layout) {
+  if (IsBitcode(file.content())) {
+    auto module = llvm::parseBitcodeFile({file.content(), file.name()}, context);
+    if (module) return std::move(*module);
+    mlir::emitError(At(session, file))
+        << "the bitcode is truncated, damaged, or from a newer LLVM than this server's "
+        << LLVM_VERSION_STRING ": " << llvm::toString(module.takeError());
+    return nullptr;
+  }
+  const FailureOr<std::string> text = DecodeText(session, file, ";");
+  if (failed(text)) return nullptr;
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(*text), {});
+  // A fixed name, so that the output does not depend on the file's.
+  auto module = std::make_unique<llvm::Module>("kiln", context);
+  llvm::SMDiagnostic error;
+  const auto choose_layout = [&](llvm::StringRef, llvm::StringRef own) {
+    return own.empty() ? std::optional(data_layout.str()) : std::nullopt;
+  };
+  if (!llvm::LLParser(*text, sources, error, module.get(), nullptr, context)
+           .Run(/*UpgradeDebugInfo=*/true, choose_layout)) {
+    return module;
+  }
+  mlir::emitError(At(session, file, error.getLineNo(), error.getColumnNo() + 1))
+      << "not valid IR for LLVM " LLVM_VERSION_STRING ": " << error.getMessage();
+  return nullptr;
+}
+
+}  // namespace kiln

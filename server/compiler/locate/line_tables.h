@@ -1,0 +1,33 @@
+// Turning source locations into debug information.
+#ifndef KILN_SERVER_COMPILER_LOCATE_LINE_TABLES_H_
+#define KILN_SERVER_COMPILER_LOCATE_LINE_TABLES_H_
+
+#include "llvm/IR/Module.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
+#include "server/compiler/runtime/session.h"
+
+namespace kiln {
+
+// Gives each lowered function that has no debug information a line table.
+void AddLineTables(mlir::gpu::GPUModuleOp module, mlir::LLVM::DIEmissionKind kind);
+
+// The subprogram of a function or OpenMP region, or null.
+mlir::LLVM::DISubprogramAttr SubprogramOf(mlir::Operation* op);
+
+// Each omp.target becomes a function, and so needs a subprogram exactly when the
+// function around it has one, and not the same one. This sees to that.
+void SeparateOpenMpScopes(mlir::gpu::GPUModuleOp module);
+
+// Gives each function of IR that came as `input`, and has no debug information,
+// lines that point into that text.
+void AddLinesFromText(llvm::Module& module, const v1::File& input, bool directives_only);
+
+// By name, because the OpenMP dialect's header takes longer to compile than all of Kiln's.
+inline bool IsTargetRegion(mlir::Operation* op) {
+  return op->getName().getStringRef() == "omp.target";
+}
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_LOCATE_LINE_TABLES_H_

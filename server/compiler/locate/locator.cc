@@ -1,0 +1,121 @@
+#include "server/compiler/locate/locator.h"
+
+#include <re2/re2.h>
+
+#include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/Function.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace kiln {
+namespace {
+
+// Past this many diagnostics nothing more is shown, so nothing need be searched for.
+constexpr int kMaxSearches = 250;
+
+}  // namespace
+
+mlir::Location Locator::At(llvm::StringRef file, unsigned line, unsigned column) {
+  return mlir::FileLineColLoc::get(&session_.context, file, line, column);
+}
+
+mlir::Location Locator::OfSymbol(llvm::StringRef name) {
+  if (mlir_module != nullptr) {
+    mlir::Operation* symbol =
+        tables_.lookupSymbolIn(mlir_module, mlir::StringAttr::get(&session_.context, name));
+    if (symbol != nullptr && PositionOf(symbol->getLoc())) return symbol->getLoc();
+  } else if (llvm_input != nullptr && session_.result().diagnostics_size() < kMaxSearches) {
+    const RE2 header(
+        R"((?m)^(?:de(?:fine|clare) [^@\n]*)?@"?)" + RE2::QuoteMeta(name.str()) + R"("?[( ])",
+        RE2::Latin1);
+    const std::string& text = llvm_input->content();
+    re2::StringPiece match;
+    if (header.Match(text, 0, text.size(), RE2::UNANCHORED, &match, 1)) {
+      return At(llvm_input->name(), std::count(text.data(), match.data(), '\n') + 1, 1);
+    }
+  }
+  return session_.location;
+}
+
+mlir::Location Locator::Of(const llvm::Instruction& instruction) {
+  for (const llvm::DILocation* debug = instruction.getDebugLoc(); debug != nullptr;
+       debug = debug->getInlinedAt()) {
+    if (debug->getLine() != 0)
+      return At(debug->getFilename(), debug->getLine(), debug->getColumn());
+  }
+  rough = true;
+  return OfSymbol(instruction.getFunction()->getName());
+}
+
+mlir::Location Locator::OfUse(const llvm::GlobalValue& global) {
+  llvm::SmallVector<const llvm::User*> users(global.users());
+  while (!users.empty()) {
+    const llvm::User* user = users.pop_back_val();
+    if (const auto* instruction = llvm::dyn_cast<llvm::Instruction>(user)) return Of(*instruction);
+    if (!llvm::isa<llvm::GlobalValue>(user)) llvm::append_range(users, user->users());
+  }
+  return OfSymbol(global.getName());
+}
+
+mlir::Location Locator::InAssembly(std::string_view assembly, Syntax syntax, size_t offset) {
+  if (session_.result().diagnostics_size() >= kMaxSearches) return session_.location;
+  const Listing listing(assembly, syntax);
+  const Listing::Function* function = listing.At(assembly.data() + offset);
+  if (function == nullptr) return session_.location;
+  const SourceLine source =
+      LastLocDirective(assembly, function->text.data() - assembly.data(), offset);
+  if (source.line != 0) return At(source.file, source.line, source.column);
+  rough = true;
+  return OfSymbol(function->name);
+}
+
+mlir::Location Locator::InAssemblyLine(std::string_view assembly, Syntax syntax, size_t line) {
+  size_t offset = 0;
+  for (; line > 1; --line) {
+    offset = assembly.find('\n', offset);
+    if (offset++ == std::string_view::npos) return session_.location;
+  }
+  return InAssembly(assembly, syntax, offset);
+}
+
+void Locator::Report(const llvm::DiagnosticInfo& info) {
+  if (info.getSeverity() != llvm::DS_Error && info.getSeverity() != llvm::DS_Warning) return;
+  std::string message;
+  llvm::raw_string_ostream stream(message);
+  mlir::Location location = session_.location;
+  if (const auto* unsupported = llvm::dyn_cast<llvm::DiagnosticInfoUnsupported>(&info)) {
+    stream << unsupported->getMessage();
+    location = OfSymbol(unsupported->getFunction().getName());
+  } else if (const auto* limit = llvm::dyn_cast<llvm::DiagnosticInfoResourceLimit>(&info)) {
+    stream << limit->getResourceName() << " (" << limit->getResourceSize() << ") exceeds limit ("
+           << limit->getResourceLimit() << ") in '" << limit->getFunction().getName() << "'";
+    over_limit = true;
+    location = OfSymbol(limit->getFunction().getName());
+  } else if (const auto* assembler = llvm::dyn_cast<llvm::DiagnosticInfoSrcMgr>(&info)) {
+    stream << assembler->getSMDiag().getMessage();
+    const llvm::StringRef line = assembler->getSMDiag().getLineContents().trim();
+    if (!line.empty()) stream << ", in assembly `" << line << "`";
+  } else {
+    llvm::DiagnosticPrinterRawOStream printer(stream);
+    info.print(printer);
+    static const RE2 position(R"(^\S*:\d+:\d+: )");
+    RE2::Replace(&message, position, "");
+  }
+  // LLVM drops debug information that is not valid, and calls that a warning.
+  Emit(info.getSeverity() == llvm::DS_Error || info.getKind() == llvm::DK_DebugMetadataInvalid
+           ? v1::ERROR
+           : v1::WARNING,
+       location)
+      << message;
+}
+
+void Locator::Listen(llvm::LLVMContext& context) {
+  context.setDiagnosticHandlerCallBack(
+      [](const llvm::DiagnosticInfo* info, void* self) {
+        static_cast<Locator*>(self)->Report(*info);
+      },
+      this, /*RespectFilters=*/true);
+}
+
+}  // namespace kiln

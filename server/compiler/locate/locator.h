@@ -1,0 +1,58 @@
+// Finds the user's source for what LLVM and the assemblers complain of.
+//
+// Translation drops MLIR's locations unless they become debug information, which
+// is slow and could change the code. So a unit is compiled without, and if that
+// leaves a diagnostic with only a rough place, again with it (see unit.cc).
+#ifndef KILN_SERVER_COMPILER_LOCATE_LOCATOR_H_
+#define KILN_SERVER_COMPILER_LOCATE_LOCATOR_H_
+
+#include <string_view>
+
+#include "llvm/IR/Instruction.h"
+#include "llvm/IR/LLVMContext.h"
+#include "mlir/IR/Operation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "server/compiler/locate/listing.h"
+#include "server/compiler/runtime/session.h"
+
+namespace kiln {
+
+class Locator {
+ public:
+  explicit Locator(Session& session) : session_(session) {}
+
+  // What the unit is made from. At most one of them is set.
+  mlir::Operation* mlir_module = nullptr;
+  const v1::File* llvm_input = nullptr;
+
+  // The definition of a function or global, else the unit.
+  mlir::Location OfSymbol(llvm::StringRef name);
+
+  mlir::Location Of(const llvm::Instruction& instruction);
+
+  // An instruction that uses `global`, else its declaration.
+  mlir::Location OfUse(const llvm::GlobalValue& global);
+
+  // The source of the text at `offset`, or of a line, counted from 1.
+  mlir::Location InAssembly(std::string_view assembly, Syntax syntax, size_t offset);
+  mlir::Location InAssemblyLine(std::string_view assembly, Syntax syntax, size_t line);
+
+  // Has `context` report to the session; by default it would end the process.
+  void Listen(llvm::LLVMContext& context);
+
+  // Whether line tables might have given a better place for some diagnostic.
+  bool rough = false;
+  // Whether LLVM has reported a whole function as being over one of the chip's limits.
+  bool over_limit = false;
+
+ private:
+  mlir::Location At(llvm::StringRef file, unsigned line, unsigned column);
+  void Report(const llvm::DiagnosticInfo& info);
+
+  Session& session_;
+  mlir::SymbolTableCollection tables_;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_LOCATE_LOCATOR_H_

@@ -1,0 +1,113 @@
+#include "server/compiler/locate/probe.h"
+
+#include <map>
+#include <vector>
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "server/compiler/ir/llvm_passes.h"
+#include "server/compiler/runtime/crash_guard.h"
+
+namespace kiln {
+namespace {
+
+using Instructions = llvm::ArrayRef<const llvm::Instruction*>;
+
+// Whether the operand stays as it is in a probe, or becomes a parameter.
+bool IsFixed(const llvm::Value* operand) {
+  return llvm::isa<llvm::ConstantData, llvm::InlineAsm, llvm::MetadataAsValue>(operand);
+}
+
+bool CanProbe(const llvm::Instruction& instruction) {
+  if (instruction.isTerminator() ||
+      llvm::isa<llvm::PHINode, llvm::LifetimeIntrinsic>(instruction) ||
+      instruction.getType()->isTokenTy()) {
+    return false;
+  }
+  const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+  return call == nullptr || (!call->hasOperandBundles() &&
+                             (call->isInlineAsm() || llvm::isa<llvm::IntrinsicInst>(call)));
+}
+
+// One of each kind. Instructions of one kind differ at most in their operands' values.
+std::vector<const llvm::Instruction*> Suspects(const llvm::Module& module) {
+  std::vector<const llvm::Instruction*> suspects;
+  std::map<std::vector<const void*>, std::vector<const llvm::Instruction*>> kinds;
+  for (const llvm::Function& function : module) {
+    for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+      if (!CanProbe(instruction)) continue;
+      std::vector<const void*> key = {instruction.getOpcodeName(), instruction.getType()};
+      if (const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction)) {
+        key.push_back(call->getCalledOperand());
+      }
+      auto& alike = kinds[key];
+      if (llvm::none_of(alike, [&](auto* other) { return instruction.isSameOperationAs(other); })) {
+        alike.push_back(&instruction);
+        suspects.push_back(&instruction);
+      }
+    }
+  }
+  return suspects;
+}
+
+// A kernel that loads the operands, runs a copy of the instruction and stores its result.
+void AddProbe(llvm::Module& module, const llvm::Instruction& original,
+              llvm::CallingConv::ID convention) {
+  llvm::IRBuilder<> builder(module.getContext());
+  auto* function = llvm::Function::Create(
+      llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy(1)}, false),
+      llvm::Function::ExternalLinkage, "probe" + llvm::Twine(module.size()), module);
+  function->setCallingConv(convention);
+  builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
+  llvm::Instruction* copy = original.clone();
+  copy->dropUnknownNonDebugMetadata();
+  copy->setDebugLoc({});
+  for (llvm::Use& operand : copy->operands()) {
+    auto* callee = llvm::dyn_cast<llvm::Function>(operand);
+    if (callee != nullptr && callee->isIntrinsic()) {
+      operand =
+          module.getOrInsertFunction(callee->getName(), callee->getFunctionType()).getCallee();
+    } else if (!IsFixed(operand)) {
+      operand = builder.CreateLoad(operand->getType(), function->getArg(0), /*isVolatile=*/true);
+    }
+  }
+  builder.Insert(copy);
+  if (!copy->getType()->isVoidTy()) builder.CreateStore(copy, function->getArg(0), true);
+  builder.CreateRetVoid();
+}
+
+bool Fails(Session& session, Instructions instructions, const ProbeTarget& target) {
+  const llvm::Module& source = *instructions.front()->getModule();
+  llvm::Module& module =
+      *session.workspace.Keep(std::make_unique<llvm::Module>("", source.getContext()));
+  module.setDataLayout(source.getDataLayout());
+  module.setTargetTriple(source.getTargetTriple());
+  bool quiet = true;
+  NoteDiagnostics(module.getContext(), quiet);
+  const Enclosure silence;
+  const bool crashed = RunGuarded([&] {
+                         for (const llvm::Instruction* instruction : instructions) {
+                           AddProbe(module, *instruction, target.kernel_convention);
+                         }
+                         session.workspace.NewGenerator(target.machine).Run(module);
+                       }).has_value();
+  module.getContext().setDiagnosticHandlerCallBack(nullptr);
+  if (crashed) session.result().set_tainted(true);
+  return crashed || !quiet;
+}
+
+}  // namespace
+
+const llvm::Instruction* FindUnsupported(Session& session, llvm::Module& module,
+                                         const ProbeTarget& target) {
+  const std::vector<const llvm::Instruction*> all = Suspects(module);
+  Instructions suspects = all;
+  while (suspects.size() > 1) {
+    const Instructions half = suspects.take_front(suspects.size() / 2);
+    suspects = Fails(session, half, target) ? half : suspects.drop_front(half.size());
+  }
+  return !suspects.empty() && Fails(session, suspects, target) ? suspects.front() : nullptr;
+}
+
+}  // namespace kiln

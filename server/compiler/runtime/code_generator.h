@@ -1,0 +1,34 @@
+#ifndef KILN_SERVER_COMPILER_RUNTIME_CODE_GENERATOR_H_
+#define KILN_SERVER_COMPILER_RUNTIME_CODE_GENERATOR_H_
+
+#include <memory>
+#include <string>
+
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace kiln {
+
+// LLVM's passes from IR to assembly, for one module. Setting them up takes a tenth of a
+// small compile, and can be done before the module is known.
+class CodeGenerator {
+ public:
+  explicit CodeGenerator(llvm::TargetMachine& machine) : machine_(machine) {}
+
+  // Optional.
+  void SetUp();
+
+  // PTX or AMDGPU assembly. Errors go to the handler of the module's context. Call once.
+  std::string Run(llvm::Module& module);
+
+ private:
+  llvm::TargetMachine& machine_;
+  llvm::SmallString<0> text_;
+  llvm::raw_svector_ostream stream_{text_};
+  std::unique_ptr<llvm::legacy::PassManager> passes_;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_RUNTIME_CODE_GENERATOR_H_

@@ -1,0 +1,23 @@
+#ifndef KILN_SERVER_COMPILER_RUNTIME_CRASH_GUARD_H_
+#define KILN_SERVER_COMPILER_RUNTIME_CRASH_GUARD_H_
+
+#include <optional>
+#include <string>
+
+#include "llvm/ADT/STLFunctionalExtras.h"
+
+namespace kiln {
+
+struct Crash {
+  enum class Kind { kFatalError, kOutOfMemory, kSignal } kind;
+  // LLVM's message, or the signal's name.
+  std::string what;
+};
+
+// Runs `body`, and comes back even if LLVM ends the process in it or it takes a
+// signal. No destructor runs then: whatever `body` was changing must be abandoned.
+std::optional<Crash> RunGuarded(llvm::function_ref<void()> body);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_RUNTIME_CRASH_GUARD_H_

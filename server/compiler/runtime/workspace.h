@@ -1,0 +1,86 @@
+// What a Compiler keeps between tasks. Nothing in it can change a result: what a task
+// has left marks on is thrown away, and its successor built ahead.
+#ifndef KILN_SERVER_COMPILER_RUNTIME_WORKSPACE_H_
+#define KILN_SERVER_COMPILER_RUNTIME_WORKSPACE_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "llvm/Target/TargetMachine.h"
+#include "mlir/IR/MLIRContext.h"
+#include "server/compiler/runtime/code_generator.h"
+#include "server/compiler/runtime/library_slices.h"
+
+namespace kiln {
+
+struct MachineSpec {
+  std::string triple;
+  std::string chip;
+  std::string features;
+  int opt_level = 2;
+
+  auto operator<=>(const MachineSpec&) const = default;
+};
+
+class Workspace {
+ public:
+  explicit Workspace(const task::DeviceLibraries& libraries);
+  ~Workspace();
+
+  void Prepare();
+
+  // A context for one task. A `bare` one has loaded no dialect, as mlir-opt's has not:
+  // what some passes do depends on that.
+  mlir::MLIRContext& TakeContext(bool bare);
+
+  // To be told of all that is parsed into the context. Types and attributes are values,
+  // so a context serves many tasks, until one names a struct or a resource in it.
+  void WillParse(llvm::StringRef source);
+
+  // A target machine that is the caller's until the next `Prepare` or `Tidy`.
+  llvm::TargetMachine& NewMachine(const MachineSpec& spec);
+
+  // The same for a code generator, which has a machine of its own.
+  CodeGenerator& NewGenerator(const MachineSpec& spec);
+
+  // Keeps `object` until the next `Prepare` or `Tidy`, when the reply has been sent.
+  template <typename T>
+  T& Keep(T object) {
+    auto kept = std::make_shared<T>(std::move(object));
+    kept_.push_back(kept);
+    return *kept;
+  }
+
+  // Frees what the last task used.
+  void Tidy();
+
+  // Leaks it instead, for after a crash, when destructors cannot be trusted.
+  void Abandon();
+
+  LibrarySlices& libraries() { return libraries_; }
+
+ private:
+  struct Machine {
+    std::unique_ptr<llvm::TargetMachine> target;
+    // Null unless the machine serves one.
+    std::unique_ptr<CodeGenerator> generator;
+  };
+  // By the spec, and by whether the machine serves a generator.
+  using Machines = std::multimap<std::pair<MachineSpec, bool>, Machine>;
+
+  Machine& TakeMachine(const MachineSpec& spec, bool for_generator);
+
+  LibrarySlices libraries_;
+  std::unique_ptr<mlir::MLIRContext> context_;
+  // What has been parsed into it, all of which it holds on to.
+  size_t context_bytes_ = 0;
+  Machines idle_machines_;
+  Machines used_machines_;
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_RUNTIME_WORKSPACE_H_

@@ -1,0 +1,101 @@
+#include "server/compiler/translate/translate.h"
+
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Operator.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "server/compiler/translate/checks.h"
+
+namespace kiln {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+
+// Translation would expand a constant element by element before anything could refuse it.
+void CheckInitializerSize(Session& session, LLVM::GlobalOp global) {
+  const auto elements = llvm::dyn_cast_or_null<mlir::DenseElementsAttr>(global.getValueOrNull());
+  if (!elements || !elements.isSplat() ||
+      llvm::all_of(elements.getRawData(), [](char byte) { return byte == 0; })) {
+    return;
+  }
+  const uint64_t bytes =
+      llvm::SaturatingMultiply<uint64_t>(elements.getNumElements(), elements.getRawData().size());
+  if (bytes <= session.job.max_output_bytes()) return;
+  session.EmitLimit(global.getLoc())
+      << "the initializer of @" << global.getName() << " takes " << bytes
+      << " bytes of memory, over the output limit of " << session.job.max_output_bytes();
+}
+
+void CheckTopLevel(Session& session, mlir::gpu::GPUModuleOp module, const Backend& backend) {
+  for (mlir::Operation& op : *module.getBody()) {
+    if (auto global = llvm::dyn_cast<LLVM::GlobalOp>(op)) CheckInitializerSize(session, global);
+    if (!llvm::isa<mlir::SymbolOpInterface, LLVM::GlobalCtorsOp, LLVM::GlobalDtorsOp,
+                   LLVM::LinkerOptionsOp, LLVM::ModuleFlagsOp>(op)) {
+      op.emitOpError() << "stands outside any function";
+    }
+    auto function = llvm::dyn_cast<LLVM::LLVMFuncOp>(op);
+    if (function && !function.isExternal() && op.hasAttr("gpu.kernel") &&
+        !op.hasAttr("nvvm.kernel") && !op.hasAttr("rocdl.kernel") &&
+        function.getCConv() == LLVM::CConv::C) {
+      mlir::emitWarning(op.getLoc())
+          << "@" << function.getName() << " has gpu.kernel but not " << backend.traits->dialect
+          << ".kernel, so it is not an entry point of the object";
+    }
+  }
+}
+
+void AllowFastMath(llvm::Function& function) {
+  llvm::FastMathFlags fast = llvm::FastMathFlags::getFast();
+  fast.setNoNaNs(false);
+  fast.setNoInfs(false);
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    if (llvm::isa<llvm::FPMathOperator>(instruction)) instruction.setFastMathFlags(fast);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp module,
+                                        const Backend& backend, llvm::LLVMContext& context) {
+  CheckTopLevel(session, module, backend);
+  if (session.has_errors() || failed(backend.CheckLowered(module))) return nullptr;
+  // The OpenMP builder decides by these what kind of kernel to make, and where its stack is.
+  if (module->hasAttr("omp.is_target_device")) {
+    const auto supply = [&](llvm::StringRef name, llvm::StringRef value) {
+      if (!module->hasAttr(name))
+        module->setAttr(name, mlir::StringAttr::get(&session.context, value));
+    };
+    supply(LLVM::LLVMDialect::getTargetTripleAttrName(), backend.machine.triple);
+    supply(
+        LLVM::LLVMDialect::getDataLayoutAttrName(),
+        session.workspace.NewMachine(backend.machine).createDataLayout().getStringRepresentation());
+  }
+  // Retarget verifies, once the triple is set and with a place for the message.
+  return mlir::translateModuleToLLVMIR(module, context, "LLVMDialectModule",
+                                       /*disableVerification=*/true);
+}
+
+LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend,
+                       const llvm::TargetMachine& machine, Locator& locator) {
+  const llvm::Triple& own = module.getTargetTriple();
+  if (!own.empty() && own.getArch() != machine.getTargetTriple().getArch()) {
+    return mlir::emitError(session.location)
+           << "the module's triple is '" << own.str() << "', and that of " << backend.label
+           << " is '" << backend.machine.triple << "'";
+  }
+  module.setDataLayout(machine.createDataLayout());
+  module.setTargetTriple(machine.getTargetTriple());
+  for (llvm::Function& function : module) {
+    // LLVM would let a function's own chip win over the target's.
+    const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
+    if (!chip.empty() && chip != backend.machine.chip) {
+      function.removeFnAttr("target-cpu");
+      function.removeFnAttr("target-features");
+    }
+    if (session.options().fast_math()) AllowFastMath(function);
+  }
+  if (failed(backend.Configure(module, locator))) return failure();
+  return CheckModule(session, module, backend, locator);
+}
+
+}  // namespace kiln
