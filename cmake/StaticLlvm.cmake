@@ -27,6 +27,11 @@ add_library(kiln_static_llvm INTERFACE)
 target_include_directories(kiln_static_llvm SYSTEM INTERFACE ${includedir})
 target_link_libraries(kiln_static_llvm INTERFACE "$<LINK_GROUP:RESCAN,${archives}>" z zstd)
 
+# For the tests' executor, which is loaded into Python.
+add_library(kiln_shared_llvm INTERFACE IMPORTED GLOBAL)
+target_include_directories(kiln_shared_llvm SYSTEM INTERFACE ${includedir})
+target_link_libraries(kiln_shared_llvm INTERFACE ${libdir}/libLLVM.so)
+
 # lld and MLIR register every back end, which would link them all.
 foreach(target IN LISTS other_targets)
   foreach(part Target TargetInfo TargetMC AsmPrinter AsmParser)

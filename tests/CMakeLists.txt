@@ -25,6 +25,7 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 add_subdirectory(bench)
+add_subdirectory(executor)
 add_subdirectory(unit/client)
 add_subdirectory(unit/compiler)
 add_subdirectory(unit/server)

@@ -106,6 +106,9 @@ void AddCodeFlags(CLI::App& app, Invocation& call) {
   Flag(app, "--line-info", "Add line tables", [&] { options.set_line_info(true); });
   Flag(app, "--fast-math", "Allow inexact floating point", [&] { options.set_fast_math(true); });
   Flag(app, "--ftz", "Flush f32 denormals to zero", [&] { options.set_flush_to_zero(true); });
+  Flag(app, "--unordered-atomics",
+       "On NVIDIA chips, drop the ordering of atomics, as mlir-opt does",
+       [&] { options.set_unordered_atomics(true); });
   Flag(app, "--bare-pointers", "Pass each memref as one pointer",
        [&] { options.set_bare_pointers(true); });
   Choice<int>(app, "--index-bits", {{"32", 32}, {"64", 64}}, "The width of index in kernels",

@@ -6,23 +6,26 @@ target_link_libraries(kiln_task PUBLIC kiln_common)
 
 include(StaticLlvm)
 add_library(kiln_compiler STATIC
-  compiler.cc package.cc parts.cc pipeline.cc unit.cc
-  backend/foreign.cc backend/join.cc backend/target_checks.cc backend/vendors.cc
-  backend/amd/amd.cc backend/amd/assembler.cc backend/amd/chunks.cc backend/amd/libraries.cc
-  backend/amd/reports.cc
-  backend/nvidia/flags.cc backend/nvidia/log.cc backend/nvidia/nvidia.cc
-  front/launches.cc front/openmp.cc front/split.cc
-  ir/device_modules.cc ir/kernels.cc ir/link.cc ir/llvm_passes.cc ir/mlir_passes.cc ir/pass_lists.cc
-  ir/reader.cc
+  compiler.cc package.cc pipeline.cc unit.cc
+  backend/foreign.cc backend/target_checks.cc backend/vendors.cc
+  backend/amd/amd.cc backend/amd/assembler.cc backend/amd/block_sizes.cc backend/amd/libraries.cc
+  backend/amd/lowering.cc backend/amd/repairs.cc backend/amd/reports.cc backend/amd/settings.cc
+  backend/nvidia/flags.cc backend/nvidia/log.cc backend/nvidia/lowering.cc
+  backend/nvidia/matrices.cc backend/nvidia/nvidia.cc backend/nvidia/repairs.cc
+  front/launch_sizes.cc front/launches.cc front/openmp.cc front/split.cc
+  ir/builder.cc ir/device_modules.cc ir/kernels.cc ir/link.cc ir/llvm_passes.cc ir/mlir_passes.cc
+  ir/pass_lists.cc ir/reader.cc
   locate/line_tables.cc locate/listing.cc locate/locations.cc locate/locator.cc locate/probe.cc
   locate/text_lines.cc
-  lower/gpu.cc lower/lower.cc lower/math.cc lower/messages.cc lower/rewrites.cc lower/vector.cc
+  lower/checks.cc lower/collectives.cc lower/lower.cc lower/math.cc lower/memory.cc lower/mend.cc
+  lower/messages.cc lower/small_floats.cc lower/vector.cc lower/wave.cc
   policy/ir_rules.cc policy/policy_hooks.cc policy/rules.cc policy/schedule.cc policy/stage_io.cc
   policy/text_rules.cc
   runtime/code_generator.cc runtime/crash_guard.cc runtime/dialects.cc runtime/hermetic.cc
-  runtime/library_slices.cc runtime/names.cc runtime/parallel.cc runtime/serialize.cc
-  runtime/session.cc runtime/workspace.cc
-  translate/checks.cc translate/translate.cc translate/user_libraries.cc)
+  runtime/library_slices.cc runtime/names.cc runtime/serialize.cc runtime/session.cc
+  runtime/workspace.cc
+  translate/checks.cc translate/data_layout.cc translate/repairs.cc translate/translate.cc
+  translate/user_libraries.cc)
 target_precompile_headers(kiln_compiler PRIVATE pch.h)
 target_link_libraries(kiln_compiler PUBLIC kiln_task PRIVATE kiln_static_llvm)
 if(TARGET kiln_cuda)

@@ -28,7 +28,7 @@ task::TaskResult RunTrial(const Environment& environment, const v1::Vendor& vend
   task::Job job;
   job.set_max_nesting_depth(8);
   job.set_max_output_bytes(uint64_t{1} << 20);
-  return RunUnit({job, environment.host, environment.workspace, environment.context, 1}, unit);
+  return RunUnit({job, environment.host, environment.workspace, environment.context}, unit);
 }
 
 task::TaskResult Describe(const Environment& environment) {
@@ -77,8 +77,7 @@ task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
   workspace_->Tidy();
   const bool runs_user_passes = task.has_split() && !task.job().options().pass_pipeline().empty();
   mlir::MLIRContext& context = workspace_->TakeContext(/*bare=*/runs_user_passes);
-  task::TaskResult result =
-      Dispatch({task.job(), host, *workspace_, context, std::max(task.threads(), 1U)}, task);
+  task::TaskResult result = Dispatch({task.job(), host, *workspace_, context}, task);
   if (result.tainted()) workspace_->Abandon();
   return result;
 }

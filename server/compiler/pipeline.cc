@@ -5,8 +5,8 @@
 #include "server/compiler/ir/reader.h"
 #include "server/compiler/locate/line_tables.h"
 #include "server/compiler/lower/lower.h"
-#include "server/compiler/parts.h"
 #include "server/compiler/translate/checks.h"
+#include "server/compiler/translate/repairs.h"
 #include "server/compiler/translate/translate.h"
 #include "server/compiler/translate/user_libraries.h"
 
@@ -41,7 +41,8 @@ class Pipeline {
   LogicalResult ToMlir() {
     mlir::gpu::GPUModuleOp module = input_.mlir_module;
     if (!module) return success();
-    if (failed(session_.Enter(Step::kLower)) || failed(Lower(session_, module, backend_))) {
+    if (failed(session_.Enter(Step::kLower)) ||
+        failed(Lower(session_, module, backend_, locator_))) {
       return failure();
     }
     return Call(Step::kMlirHooks, hooks_.mlir, *module.getOperation());
@@ -50,11 +51,9 @@ class Pipeline {
   LogicalResult ToInitial() {
     if (failed(session_.Enter(input_.mlir_module ? Step::kTranslate : Step::kRead)))
       return failure();
-    machine_ = &session_.workspace.NewMachine(backend_.machine);
     llvm::LLVMContext& context = *session_.workspace.Keep(std::make_unique<llvm::LLVMContext>());
     locator_.Listen(context);
-    // NVIDIA's assembler takes no DWARF sections in optimized code.
-    const bool directives_only = backend_.traits->syntax == Syntax::kPtx;
+    const bool directives_only = backend_.traits->only_line_directives;
     if (input_.mlir_module) {
       using Kind = mlir::LLVM::DIEmissionKind;
       if (input_.line_tables) {
@@ -65,7 +64,7 @@ class Pipeline {
       module_ =
           session_.workspace.Keep(Translate(session_, input_.mlir_module, backend_, context)).get();
     } else {
-      const std::string layout = machine_->createDataLayout().getStringRepresentation();
+      const std::string layout = backend_.machine.DataLayout();
       module_ = session_.workspace.Keep(ReadLlvm(session_, *input_.llvm_ir, context, layout)).get();
       if (module_ != nullptr && input_.line_tables) {
         AddLinesFromText(*module_, *input_.llvm_ir, directives_only);
@@ -75,7 +74,11 @@ class Pipeline {
         }
       }
     }
-    if (module_ == nullptr || failed(Retarget(session_, *module_, backend_, *machine_, locator_))) {
+    // MLIR states a layout only by this attribute; translation makes one up otherwise.
+    const bool states_layout =
+        !input_.mlir_module || input_.mlir_module->hasAttr("llvm.data_layout");
+    if (module_ == nullptr ||
+        failed(Retarget(session_, *module_, backend_, states_layout, locator_))) {
       return failure();
     }
     kernels_ = KernelNames(*module_);
@@ -95,6 +98,7 @@ class Pipeline {
         failed(CheckCalls(session_, *module_, locator_))) {
       return failure();
     }
+    MarkConvergent(*module_);
     if (session_.options().flush_to_zero()) {
       for (llvm::Function& function : module_->getFunctionDefs()) {
         function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
@@ -105,31 +109,20 @@ class Pipeline {
 
   LogicalResult ToOptimized() {
     if (failed(session_.Enter(Step::kOptimize))) return failure();
-    // The optimized module never comes to be whole this way, so nothing may ask for it.
-    if (!hooks_.optimized && input_.last_stage > v1::OPTIMIZED) {
-      joined_ = OptimizeAndGenerateInParts(session_, *module_, backend_);
-      if (joined_) return success();
-      if (failed(session_.Enter(Step::kOptimize))) return failure();
-    }
-    Optimize(*module_, *machine_);
+    Optimize(*module_, session_.workspace.NewMachine(backend_.machine));
+    AlignVariables(*module_, backend_);
     if (failed(Call(Step::kOptimizedHooks, hooks_.optimized, *module_))) return failure();
     return CheckKernelsAreIn(KernelNames(*module_), "the optimized module");
   }
 
   LogicalResult ToIsa() {
     if (failed(session_.Enter(Step::kCodegen))) return failure();
-    CheckNames(*module_, backend_, locator_);
-    if (!joined_) {
-      // Assembly can still be linked with something else; an object cannot.
-      ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
-                      locator_);
-      if (session_.has_errors()) return failure();
-      backend_.PrepareCodegen(*module_);
-      joined_ = GenerateInParts(session_, *module_, backend_);
-    }
-    assembly_ = &session_.workspace.Keep(
-        joined_ ? std::move(*joined_)
-                : session_.workspace.NewGenerator(backend_.machine).Run(*module_));
+    CheckSymbols(*module_, backend_, locator_);
+    // Assembly can still be linked with something else; an object cannot.
+    ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
+                    locator_);
+    if (session_.has_errors()) return failure();
+    assembly_ = &session_.workspace.Keep(backend_.GenerateCode(*module_));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
 
@@ -168,11 +161,8 @@ class Pipeline {
   Backend& backend_;
   const Hooks& hooks_;
   Locator& locator_;
-  llvm::TargetMachine* machine_ = nullptr;
   llvm::Module* module_ = nullptr;
   std::vector<std::string> kernels_;
-  // The assembly, if the kernels were compiled side by side.
-  std::optional<std::string> joined_;
   std::string* assembly_ = nullptr;
 };
 

@@ -114,6 +114,7 @@ class Attempt {
   }
 
   LogicalResult Probe(PipelineInput input) {
+    if (input.mlir_module) locator_.RememberOperations(input.mlir_module);
     Hooks hooks = hooks_->MakeHooks();
     hooks.optimized = [&, rules = hooks.optimized](llvm::Module& module, EmitError emit_error) {
       if (rules && failed(rules(module, emit_error))) return failure();
@@ -150,15 +151,8 @@ class Attempt {
         scope && *scope != llvm::SyncScope::System) {
       name += ", in scope \"" + instruction.getContext().getSyncScopeName(*scope)->str() + "\"";
     }
-    // Lowering can leave several operations at one place, and then none is named.
-    std::vector<std::string> ops;
-    if (const mlir::FileLineColRange position = PositionOf(location);
-        position && locator_.mlir_module) {
-      locator_.mlir_module->walk([&](mlir::Operation* op) {
-        if (PositionOf(op->getLoc()) == position) ops.emplace_back(op->getName().getStringRef());
-      });
-    }
-    return ops.size() == 1 ? "'" + ops[0] + "' (" + name + ")" : name;
+    const std::string written = locator_.DescribeOperation(location);
+    return written.empty() ? name : written + " (" + name + ")";
   }
 
   Session session_;

@@ -45,6 +45,12 @@ class Compiled:
         return only
 
     @property
+    def dump(self) -> bytes:
+        assert self.ok, self.report["diagnostics"]
+        (only,) = self.report["dumps"]
+        return Path(only["path"]).read_bytes()
+
+    @property
     def text(self) -> str:
         return self.data.decode()
 

@@ -15,6 +15,7 @@ BIN = Path(os.environ.get("KILN_BIN", ROOT / "build/bin"))
 # The programs of cmake/deps/test.conda.
 TOOLS = ROOT / ".deps/test/bin"
 EXAMPLES = ROOT / "examples"
+CASES = ROOT / "tests/data/cases"
 FAULTS = ROOT / "tests/data/faults"
 SAMPLES = ROOT / "tests/data/samples"
 CORPUS = Path(os.environ["KILN_CORPUS"]).resolve() if os.environ.get("KILN_CORPUS") else None

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "llvm/IR/Module.h"
+#include "server/compiler/backend/launch_limits.h"
+#include "server/compiler/backend/lowering.h"
 #include "server/compiler/locate/listing.h"
 #include "server/compiler/locate/locator.h"
 #include "server/compiler/runtime/session.h"
@@ -22,13 +24,20 @@ struct Object {
 
 struct VendorTraits {
   llvm::StringRef name;
+  // The dialect of its target attribute and its instructions, and the one above that.
   llvm::StringRef dialect;
+  llvm::StringRef high_level_dialect;
   llvm::StringRef intrinsic_prefix;
   llvm::CallingConv::ID kernel_convention;
-  unsigned stack_address_space;
   // Those that code can access.
   std::vector<unsigned> address_spaces;
   Syntax syntax;
+  // NVIDIA's assembler takes no DWARF sections in optimized code, only line directives.
+  bool only_line_directives;
+  // Whether a function that was made for another of its chips can be linked in.
+  bool runs_older_code;
+  // The first stage whose output merely states the figures that budgets check.
+  v1::Stage states_figures_from;
   const char* assembly_extension;
   const char* object_extension;
   const char* fatbin_extension;
@@ -42,20 +51,37 @@ class Backend {
   // The chip, with what else decides which operations exist: "gfx942 (wave64)".
   virtual std::string Describe() const = 0;
 
+  // What the vendor's own attributes say of a kernel in MLIR.
+  virtual BlockSizes DeclaredBlockSizes(mlir::Operation* kernel) const = 0;
+
+  // Tells of a launch, for which the vendor's default limit may be too low.
+  virtual void AllowBlockSize(mlir::Operation* kernel, int64_t threads) const = 0;
+
   // Checks a lowered module against the target.
   virtual LogicalResult CheckLowered(mlir::Operation* module) const = 0;
 
-  // Checks the module as translated, and records the target's settings in it.
+  // Takes into `machine` what LLVM IR has settled and the target leaves open. Refuses IR that
+  // contradicts the target.
+  virtual LogicalResult AdoptSettings(const llvm::Module& module, Locator& locator) = 0;
+
+  // Checks the user's IR, mends what the chip would not take, and records the options in it.
   virtual LogicalResult Configure(llvm::Module& module, Locator& locator) = 0;
 
   // Links in what the module needs of the vendor's libraries.
   virtual LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) = 0;
 
+  // Why the assembler would not take this symbol, or nothing.
+  virtual std::string FindFault(const llvm::GlobalValue& symbol) const = 0;
+
+  // The alignment that an intrinsic or inline assembly needs of the `bytes` of shared memory
+  // that it is pointed to, where the call does not say so itself.
+  virtual llvm::Align AlignmentFor(const llvm::CallBase& call, uint64_t bytes) const = 0;
+
   // Whether an object may leave this symbol undefined.
   virtual bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const = 0;
 
-  // Last changes before code generation.
-  virtual void PrepareCodegen(llvm::Module& module) = 0;
+  // From the optimized module, which it may change, to assembly.
+  virtual std::string GenerateCode(llvm::Module& module) = 0;
 
   virtual FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) = 0;
 
@@ -69,6 +95,8 @@ class Backend {
   mlir::Attribute attribute;
   MachineSpec machine;
   unsigned subgroup_size = 32;
+  LaunchLimits limits = {};
+  std::unique_ptr<VendorLowering> lowering;
   // The target's `link` files.
   std::vector<const v1::File*> libraries;
 };
@@ -76,9 +104,11 @@ class Backend {
 // The target that `--target chip` stands for. Gives null after an error.
 mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip);
 
-// Refuses a target that is unknown or contradicts itself, and gives its chip.
-std::optional<std::string> CheckTarget(Session& session, mlir::Attribute target,
-                                       mlir::Location location);
+// The chip that a function of LLVM IR names, as `--target` would give it, or nothing.
+std::string ChipOfFunction(const llvm::Function& function);
+
+// The vendor that has this dialect, or null.
+const VendorTraits* VendorOfDialect(llvm::StringRef dialect);
 
 // For an NVVM or ROCDL target. Gives null after an error.
 std::unique_ptr<Backend> MakeBackend(Session& session, mlir::Attribute target,

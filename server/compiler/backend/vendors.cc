@@ -1,6 +1,7 @@
+// The one place that knows which vendors there are.
 #include "server/compiler/backend/amd/amd.h"
+#include "server/compiler/backend/amd/settings.h"
 #include "server/compiler/backend/backend.h"
-#include "server/compiler/backend/foreign.h"
 #include "server/compiler/backend/nvidia/nvidia.h"
 #include "server/compiler/backend/target_checks.h"
 
@@ -16,25 +17,23 @@ mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip) {
   return nullptr;
 }
 
-std::optional<std::string> CheckTarget(Session& session, mlir::Attribute target,
-                                       mlir::Location location) {
-  if (IsForeign(target)) {
-    if (failed(CheckForeignTarget(target, location))) return std::nullopt;
-    return target.getDialect().getNamespace().str();
+std::string ChipOfFunction(const llvm::Function& function) {
+  const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
+  return chip.starts_with("gfx") ? AmdTargetId(function) : chip.str();
+}
+
+const VendorTraits* VendorOfDialect(llvm::StringRef dialect) {
+  for (const VendorTraits* vendor : {&kNvidia, &kAmd}) {
+    if (dialect == vendor->dialect || dialect == vendor->high_level_dialect) return vendor;
   }
-  // Its warnings belong to each unit, which will give them again.
-  const mlir::ScopedDiagnosticHandler quiet(&session.context, [](mlir::Diagnostic& diagnostic) {
-    return success(diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error);
-  });
-  const std::unique_ptr<Backend> backend = MakeBackend(session, target, location);
-  if (backend == nullptr) return std::nullopt;
-  return backend->label;
+  return nullptr;
 }
 
 std::unique_ptr<Backend> MakeBackend(Session& session, mlir::Attribute target,
                                      mlir::Location location) {
-  return target.getDialect().getNamespace() == "nvvm" ? MakeNvidiaBackend(session, target, location)
-                                                      : MakeAmdBackend(session, target, location);
+  return VendorOfDialect(target.getDialect().getNamespace()) == &kNvidia
+             ? MakeNvidiaBackend(session, target, location)
+             : MakeAmdBackend(session, target, location);
 }
 
 std::vector<v1::Vendor> DescribeVendors(Workspace& workspace) {

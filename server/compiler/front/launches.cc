@@ -56,14 +56,6 @@ bool CanBecome(mlir::Type given, mlir::Type parameter, bool host_is_lowered) {
   return !LLVM::isCompatibleType(given) || given.getTypeID() == parameter.getTypeID();
 }
 
-// Starts an error at the launch, with a note at the kernel.
-mlir::InFlightDiagnostic Reject(gpu::LaunchFuncOp launch, mlir::Operation* kernel) {
-  mlir::InFlightDiagnostic error = mlir::emitError(launch.getLoc());
-  error << "cannot launch " << launch.getKernel() << ": ";
-  if (kernel != nullptr) error.attachNote(kernel->getLoc()) << "the kernel is here";
-  return error;
-}
-
 LogicalResult CheckArguments(gpu::LaunchFuncOp launch, mlir::FunctionOpInterface kernel) {
   const bool lowered = llvm::isa<LLVM::LLVMFuncOp>(*kernel);
   const llvm::ArrayRef<mlir::Type> parameters = kernel.getArgumentTypes();
@@ -71,7 +63,7 @@ LogicalResult CheckArguments(gpu::LaunchFuncOp launch, mlir::FunctionOpInterface
   const size_t expanded = slots.size();
   if (slots.size() != parameters.size()) slots = Expand(launch, lowered, /*bare_pointers=*/true);
   if (slots.size() != parameters.size()) {
-    mlir::InFlightDiagnostic error = Reject(launch, kernel);
+    mlir::InFlightDiagnostic error = RejectLaunch(launch, kernel);
     error << "it takes " << parameters.size() << " argument(s), and the launch passes "
           << launch.getNumKernelOperands();
     if (expanded != launch.getNumKernelOperands()) error << " (" << expanded << " once lowered)";
@@ -85,9 +77,9 @@ LogicalResult CheckArguments(gpu::LaunchFuncOp launch, mlir::FunctionOpInterface
                 : slots[i].type == parameters[i]) {
       continue;
     }
-    return Reject(launch, kernel) << "argument " << slots[i].operand << " has type "
-                                  << launch.getKernelOperand(slots[i].operand).getType()
-                                  << ", and the kernel takes " << parameters[i];
+    return RejectLaunch(launch, kernel) << "argument " << slots[i].operand << " has type "
+                                        << launch.getKernelOperand(slots[i].operand).getType()
+                                        << ", and the kernel takes " << parameters[i];
   }
   return success();
 }
@@ -95,7 +87,8 @@ LogicalResult CheckArguments(gpu::LaunchFuncOp launch, mlir::FunctionOpInterface
 LogicalResult CheckEntryPoint(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp kernel) {
   if (kernel.getLinkage() == LLVM::Linkage::Internal ||
       kernel.getLinkage() == LLVM::Linkage::Private) {
-    return Reject(launch, kernel) << "its linkage is internal, so it will not be in the object";
+    return RejectLaunch(launch, kernel)
+           << "its linkage is internal, so it will not be in the object";
   }
   // Other vendors' modules mark their kernels in ways of their own.
   const mlir::ArrayAttr targets = kernel->getParentOp()->getAttrOfType<mlir::ArrayAttr>("targets");
@@ -104,8 +97,9 @@ LogicalResult CheckEntryPoint(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp kernel)
   });
   if (needs_mark && kernel.getCConv() == LLVM::CConv::C && !kernel->hasAttr("nvvm.kernel") &&
       !kernel->hasAttr("rocdl.kernel")) {
-    return Reject(launch, kernel) << "it lacks nvvm.kernel or rocdl.kernel, so it will not be an "
-                                     "entry point of the object";
+    return RejectLaunch(launch, kernel)
+           << "it lacks nvvm.kernel or rocdl.kernel, so it will not be an "
+              "entry point of the object";
   }
   return success();
 }
@@ -114,27 +108,27 @@ LogicalResult CheckLaunch(gpu::LaunchFuncOp launch, mlir::SymbolTableCollection&
   auto host = launch->getParentOfType<mlir::ModuleOp>();
   mlir::Operation* container = tables.lookupSymbolIn(host, launch.getKernelModuleName());
   if (container == nullptr) {
-    return Reject(launch, nullptr)
+    return RejectLaunch(launch, nullptr)
            << "there is no kernel container @" << launch.getKernelModuleName().getValue();
   }
   if (llvm::isa<gpu::BinaryOp>(container)) return success();
   if (!container->hasTrait<mlir::OpTrait::SymbolTable>()) {
-    return Reject(launch, container) << "its container is not a module";
+    return RejectLaunch(launch, container) << "its container is not a module";
   }
   mlir::Operation* symbol = tables.lookupSymbolIn(host, launch.getKernelAttr());
   if (symbol == nullptr) {
-    mlir::InFlightDiagnostic error = Reject(launch, nullptr);
+    mlir::InFlightDiagnostic error = RejectLaunch(launch, nullptr);
     error << "there is no such kernel";
     error.attachNote(container->getLoc()) << "its container is here";
     return error;
   }
   auto kernel = llvm::dyn_cast<mlir::FunctionOpInterface>(symbol);
-  if (!kernel) return Reject(launch, symbol) << "it is not a function";
+  if (!kernel) return RejectLaunch(launch, symbol) << "it is not a function";
   if (!kernel->hasAttr(gpu::GPUDialect::getKernelFuncAttrName())) {
-    return Reject(launch, kernel) << "it is not marked as a kernel (gpu.kernel)";
+    return RejectLaunch(launch, kernel) << "it is not marked as a kernel (gpu.kernel)";
   }
   if (kernel.isExternal()) {
-    return Reject(launch, kernel) << "it has no body, so it will not be in the object";
+    return RejectLaunch(launch, kernel) << "it has no body, so it will not be in the object";
   }
   auto lowered = llvm::dyn_cast<LLVM::LLVMFuncOp>(symbol);
   if (lowered && failed(CheckEntryPoint(launch, lowered))) return failure();
@@ -143,12 +137,25 @@ LogicalResult CheckLaunch(gpu::LaunchFuncOp launch, mlir::SymbolTableCollection&
 
 }  // namespace
 
+mlir::InFlightDiagnostic RejectLaunch(gpu::LaunchFuncOp launch, mlir::Operation* kernel) {
+  mlir::InFlightDiagnostic error = mlir::emitError(launch.getLoc());
+  error << "cannot launch " << launch.getKernel() << ": ";
+  if (kernel != nullptr) error.attachNote(kernel->getLoc()) << "the kernel is here";
+  return error;
+}
+
 LogicalResult CheckLaunches(mlir::Operation* root) {
   mlir::SymbolTableCollection tables;
   bool ok = true;
-  root->walk([&](gpu::LaunchFuncOp launch) {
-    launch.getContext()->loadDialect<LLVM::LLVMDialect>();
-    ok &= succeeded(CheckLaunch(launch, tables));
+  root->walk([&](mlir::Operation* op) {
+    if (!llvm::isa<gpu::LaunchOp, gpu::LaunchFuncOp>(op)) return;
+    op->getContext()->loadDialect<LLVM::LLVMDialect>();
+    if (op->getParentOfType<gpu::LaunchOp>() || op->getParentOfType<gpu::GPUModuleOp>()) {
+      op->emitOpError() << "is in device code, and only the host can launch a kernel";
+      ok = false;
+    } else if (auto launch = llvm::dyn_cast<gpu::LaunchFuncOp>(op)) {
+      ok &= succeeded(CheckLaunch(launch, tables));
+    }
   });
   return success(ok);
 }

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/backend/foreign.h"
+#include "server/compiler/front/launch_sizes.h"
 #include "server/compiler/front/launches.h"
 #include "server/compiler/front/openmp.h"
 #include "server/compiler/ir/device_modules.h"
@@ -54,6 +55,27 @@ LogicalResult CheckHandler(gpu::GPUModuleOp module) {
                             << " target(s)";
 }
 
+struct CheckedTarget {
+  // Empty if the target is not valid.
+  std::string label;
+  // Null for one that MLIR's own serializer compiles.
+  std::unique_ptr<Backend> backend;
+};
+
+CheckedTarget CheckTarget(Session& session, mlir::Attribute target, mlir::Location location) {
+  if (IsForeign(target)) {
+    return {succeeded(CheckForeignTarget(target, location))
+                ? target.getDialect().getNamespace().str()
+                : ""};
+  }
+  // Its warnings belong to each unit, which will give them again.
+  const mlir::ScopedDiagnosticHandler quiet(&session.context, [](mlir::Diagnostic& diagnostic) {
+    return success(diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error);
+  });
+  std::unique_ptr<Backend> backend = MakeBackend(session, target, location);
+  return {backend != nullptr ? backend->label : "", std::move(backend)};
+}
+
 class Planner {
  public:
   Planner(Session& session, const task::Split& split)
@@ -86,26 +108,51 @@ class Planner {
     if (target && !llvm::is_contained(requested_, target)) requested_.push_back(target);
   }
 
-  // Gives none, and the first time an error, for a target that is not valid.
-  std::optional<std::string> ChipOf(mlir::Attribute target, gpu::GPUModuleOp module) {
-    const auto [known, is_new] = chips_.try_emplace(target);
+  // Gives null, and the first time an error, for a target that is not valid.
+  const CheckedTarget* Check(mlir::Attribute target, gpu::GPUModuleOp module) {
+    const auto [known, is_new] = targets_.try_emplace(target.getAsOpaquePointer());
     if (is_new) known->second = CheckTarget(session_, target, module.getLoc());
-    return known->second;
+    return known->second.label.empty() ? nullptr : &known->second;
+  }
+
+  // Every launch's kernel exists by now, and every module has its targets.
+  void CheckSizesOfLaunches(mlir::ModuleOp root) {
+    mlir::SymbolTableCollection tables;
+    llvm::MapVector<std::pair<mlir::Operation*, const Backend*>, int64_t> largest;
+    root.walk([&](gpu::LaunchFuncOp launch) {
+      mlir::Operation* kernel =
+          tables.lookupSymbolIn(launch->getParentOfType<mlir::ModuleOp>(), launch.getKernelAttr());
+      auto module =
+          kernel != nullptr ? llvm::dyn_cast<gpu::GPUModuleOp>(kernel->getParentOp()) : nullptr;
+      if (!module || !module.getTargetsAttr()) return;
+      for (const mlir::Attribute target : module.getTargetsAttr()) {
+        const CheckedTarget* checked = Check(target, module);
+        if (checked == nullptr || checked->backend == nullptr) continue;
+        const FailureOr<int64_t> threads = CheckLaunchSizes(launch, kernel, *checked->backend);
+        if (failed(threads)) return;
+        int64_t& most = largest[{kernel, checked->backend.get()}];
+        most = std::max(most, *threads);
+      }
+    });
+    for (const auto& [key, threads] : largest) key.second->AllowBlockSize(key.first, threads);
+  }
+
+  void ApplyRequestedTargets(gpu::GPUModuleOp module) {
+    if (!requested_.empty())
+      module.setTargetsAttr(mlir::ArrayAttr::get(&session_.context, requested_));
   }
 
   // Adds a unit, as yet without code, for each target of `module`.
   LogicalResult AddUnits(gpu::GPUModuleOp module, bool from_mlir) {
-    if (!requested_.empty())
-      module.setTargetsAttr(mlir::ArrayAttr::get(&session_.context, requested_));
     if (!module.getTargetsAttr() || module.getTargetsAttr().empty()) {
       return module.emitError() << "@" << module.getName() << " has no target; " << kNeedsTarget;
     }
     if ((requested_.empty() || emits_mlir()) && failed(CheckHandler(module))) return failure();
     session_.module_name = QualifiedName(module);
     for (const mlir::Attribute target : module.getTargetsAttr()) {
-      const std::optional<std::string> chip = ChipOf(target, module);
-      if (!chip) continue;
-      session_.target_name = *chip;
+      const CheckedTarget* checked = Check(target, module);
+      if (checked == nullptr) continue;
+      session_.target_name = checked->label;
       if (failed(CheckSchedule(session_, from_mlir, IsForeign(target)))) continue;
       vendors_.insert(target.getDialect().getNamespace());
       task::Unit& unit = *plan_.add_units();
@@ -125,7 +172,7 @@ class Planner {
       const auto module = ReadLlvm(session_, split_.input(), context, "");
       if (module == nullptr) return failure();
       for (const llvm::Function& function : *module) {
-        const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
+        const std::string chip = ChipOfFunction(function);
         if (!chip.empty() && requested_.empty() && !session_.has_errors()) AddRequestedTarget(chip);
       }
       if (requested_.empty()) {
@@ -137,6 +184,7 @@ class Planner {
     const mlir::OwningOpRef<mlir::ModuleOp> root = mlir::ModuleOp::create(session_.location);
     mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(root.get().getBody());
     auto module = gpu::GPUModuleOp::create(builder, session_.location, "module");
+    ApplyRequestedTargets(module);
     if (failed(AddUnits(module, /*from_mlir=*/false))) return failure();
     for (task::Unit& unit : *plan_.mutable_units()) *unit.mutable_llvm_ir() = split_.input();
     if (emits_mlir()) plan_.set_host(ToBytecode(*root));
@@ -149,7 +197,7 @@ class Planner {
     root.walk([&](gpu::GPUModuleOp module) {
       if (!requested_.empty()) module.removeTargetsAttr();
       if (!module.getTargetsAttr()) return;
-      for (const mlir::Attribute target : module.getTargetsAttr()) ChipOf(target, module);
+      for (const mlir::Attribute target : module.getTargetsAttr()) Check(target, module);
     });
     if (session_.has_errors() || failed(VerifyMlir(root)) || failed(CheckLaunches(root)))
       return failure();
@@ -175,6 +223,8 @@ class Planner {
       return mlir::emitError(session_.location)
              << "there is nothing to compile: the input has no gpu.module, gpu.launch or function";
     }
+    for (const gpu::GPUModuleOp module : modules) ApplyRequestedTargets(module);
+    CheckSizesOfLaunches(root);
     for (gpu::GPUModuleOp module : modules) {
       const int first = plan_.units_size();
       if (failed(AddUnits(module, /*from_mlir=*/true)) || failed(CheckOpenMp(session_, module))) {
@@ -200,7 +250,7 @@ class Planner {
   const task::Split& split_;
   task::Plan& plan_;
   std::vector<mlir::Attribute> requested_;
-  llvm::DenseMap<mlir::Attribute, std::optional<std::string>> chips_;
+  std::map<const void*, CheckedTarget> targets_;
   std::set<llvm::StringRef> vendors_;
   mlir::ModuleOp last_code_;
 };

@@ -20,29 +20,14 @@ void Run(llvm::PassBuilder& builder, llvm::ModulePassManager& passes, llvm::Modu
   passes.run(module, modules);
 }
 
-// The function that a function or loop pass is about to run on, else null.
-const llvm::Function* FunctionOf(const llvm::Any& unit) {
-  if (const auto* function = llvm::any_cast<const llvm::Function*>(&unit)) return *function;
-  const auto* loop = llvm::any_cast<const llvm::Loop*>(&unit);
-  return loop != nullptr ? (*loop)->getHeader()->getParent() : nullptr;
-}
-
 }  // namespace
 
-void Optimize(llvm::Module& module, llvm::TargetMachine& machine,
-              const llvm::DenseSet<llvm::Function*>& only_inline_into) {
-  llvm::PassInstrumentationCallbacks callbacks;
-  bool inlining = false;
-  callbacks.registerShouldRunOptionalPassCallback([&](llvm::StringRef pass, const llvm::Any& unit) {
-    inlining |= pass == "InlinerPass";
-    return !inlining || !only_inline_into.contains(FunctionOf(unit));
-  });
-  // The settings of mlir::makeOptimizingTransformer, which takes no callbacks.
+void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+  // The settings of mlir::makeOptimizingTransformer.
   llvm::PipelineTuningOptions tuning;
   tuning.LoopUnrolling = tuning.LoopInterleaving = true;
   tuning.LoopVectorization = tuning.SLPVectorization = true;
-  llvm::PassBuilder builder(&machine, tuning, std::nullopt,
-                            only_inline_into.empty() ? nullptr : &callbacks);
+  llvm::PassBuilder builder(&machine, tuning);
   using Level = llvm::OptimizationLevel;
   const std::array levels = {Level::O0, Level::O1, Level::O2, Level::O3};
   llvm::ModulePassManager passes =

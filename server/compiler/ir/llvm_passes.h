@@ -2,17 +2,14 @@
 #ifndef KILN_SERVER_COMPILER_IR_LLVM_PASSES_H_
 #define KILN_SERVER_COMPILER_IR_LLVM_PASSES_H_
 
-#include "llvm/ADT/DenseSet.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Target/TargetMachine.h"
 
 namespace kiln {
 
-// The standard pipeline, at the machine's level, exactly as mlir-opt runs it. Once
-// inlining has begun, no other pass runs on the functions of `only_inline_into`.
-void Optimize(llvm::Module& module, llvm::TargetMachine& machine,
-              const llvm::DenseSet<llvm::Function*>& only_inline_into = {});
+// The standard pipeline, at the machine's level, exactly as mlir-opt runs it.
+void Optimize(llvm::Module& module, llvm::TargetMachine& machine);
 
 // Runs a pipeline in the syntax of `opt -passes`. With no `module`, only parses it.
 llvm::Error RunPasses(llvm::StringRef pipeline, llvm::Module* module, llvm::TargetMachine* machine);

@@ -16,17 +16,25 @@ bool Contains(gpu::GPUModuleOp module, llvm::function_ref<bool(mlir::Operation*)
       .wasInterrupted();
 }
 
+bool Uses(gpu::GPUModuleOp module, llvm::StringRef dialect) {
+  return Contains(
+      module, [&](mlir::Operation* op) { return op->getName().getDialectNamespace() == dialect; });
+}
+
 void Apply(gpu::GPUModuleOp module, llvm::function_ref<void(mlir::RewritePatternSet&)> populate) {
   mlir::RewritePatternSet patterns(module.getContext());
   populate(patterns);
   // What is left if this does not settle is reported later, by name.
-  (void)mlir::applyPatternsGreedily(module, std::move(patterns));
+  mlir::GreedyRewriteConfig config;
+  // Merging equal blocks would bring together lanes that the program keeps apart.
+  config.setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Normal);
+  (void)mlir::applyPatternsGreedily(module, std::move(patterns), config);
 }
 
 LogicalResult RunMlirPasses(mlir::Operation* op, llvm::StringRef pipeline) {
   if (pipeline.empty()) return success();
   mlir::PassManager passes(op->getName());
-  // Translation is followed by LLVM's verifier.
+  // The module is verified once, after all lowering.
   passes.enableVerifier(false);
   return failure(failed(mlir::parsePassPipeline(pipeline.rtrim(','), passes)) ||
                  failed(passes.run(op)));

@@ -10,6 +10,9 @@ namespace kiln {
 // Whether any operation in `module` matches.
 bool Contains(mlir::gpu::GPUModuleOp module, llvm::function_ref<bool(mlir::Operation*)> matches);
 
+// Whether any operation of this dialect is in `module`.
+bool Uses(mlir::gpu::GPUModuleOp module, llvm::StringRef dialect);
+
 // Applies the patterns that `populate` gives, until none matches.
 void Apply(mlir::gpu::GPUModuleOp module,
            llvm::function_ref<void(mlir::RewritePatternSet&)> populate);

@@ -134,6 +134,8 @@ mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef n
 // Says what to do about a parse error that may be no mistake of the user's.
 void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
   static const RE2 foreign("(?i)unregistered|not found for custom op|unknown");
+  static const RE2 same_in_any_version(
+      "undeclared SSA|redefinition|undefined block|different type than prior");
   if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return;
   if (RE2::PartialMatch(diagnostic.str(), foreign)) {
     diagnostic << "\nThis server has the upstream dialects of MLIR " LLVM_VERSION_STRING
@@ -142,6 +144,9 @@ void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
   } else if (bytecode) {
     diagnostic << "\nThe bytecode is truncated, damaged, or from a newer MLIR than this "
                   "server's " LLVM_VERSION_STRING ".";
+  } else if (!RE2::PartialMatch(diagnostic.str(), same_in_any_version)) {
+    diagnostic.attachNote() << "this server reads MLIR " LLVM_VERSION_STRING
+                               "; other versions write some operations differently";
   }
 }
 

@@ -1,6 +1,8 @@
 #include "server/compiler/locate/line_tables.h"
 
 #include "llvm/BinaryFormat/Dwarf.h"
+#include "llvm/IR/DIBuilder.h"
+#include "llvm/IR/DebugInfo.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace kiln {
@@ -63,6 +65,25 @@ void AddLineTables(mlir::gpu::GPUModuleOp module, LLVM::DIEmissionKind kind) {
           builder.getStringAttr("Kiln"), /*isOptimized=*/true, kind);
     }
     AddSubprogram(function, function.getSymNameAttr(), unit);
+  }
+}
+
+void KeepOnlyLineDirectives(llvm::Module& module) {
+  llvm::stripNonLineTableDebugInfo(module);
+  llvm::DebugInfoFinder finder;
+  finder.processModule(module);
+  if (auto* units = module.getNamedMetadata("llvm.dbg.cu")) module.eraseNamedMetadata(units);
+  llvm::DenseMap<llvm::DICompileUnit*, llvm::DICompileUnit*> replacements;
+  for (llvm::DICompileUnit* unit : finder.compile_units()) {
+    llvm::DIBuilder builder(module);
+    replacements[unit] = builder.createCompileUnit(unit->getSourceLanguage(), unit->getFile(),
+                                                   unit->getProducer(), /*isOptimized=*/true, "", 0,
+                                                   "", llvm::DICompileUnit::DebugDirectivesOnly);
+    builder.finalize();
+  }
+  for (llvm::DISubprogram* subprogram : finder.subprograms()) {
+    if (subprogram->getUnit() != nullptr)
+      subprogram->replaceUnit(replacements[subprogram->getUnit()]);
   }
 }
 

@@ -15,6 +15,9 @@ void AddLineTables(mlir::gpu::GPUModuleOp module, mlir::LLVM::DIEmissionKind kin
 // The subprogram of a function or OpenMP region, or null.
 mlir::LLVM::DISubprogramAttr SubprogramOf(mlir::Operation* op);
 
+// Leaves the module with line directives and no DWARF sections.
+void KeepOnlyLineDirectives(llvm::Module& module);
+
 // Each omp.target becomes a function, and so needs a subprogram exactly when the
 // function around it has one, and not the same one. This sees to that.
 void SeparateOpenMpScopes(mlir::gpu::GPUModuleOp module);

@@ -7,12 +7,15 @@
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/Function.h"
 #include "llvm/Support/SourceMgr.h"
+#include "server/compiler/runtime/names.h"
 
 namespace kiln {
 namespace {
 
 // Past this many diagnostics nothing more is shown, so nothing need be searched for.
 constexpr int kMaxSearches = 250;
+// How many of its types describe an operation.
+constexpr size_t kMaxTypes = 3;
 
 }  // namespace
 
@@ -77,6 +80,33 @@ mlir::Location Locator::InAssemblyLine(std::string_view assembly, Syntax syntax,
     if (offset++ == std::string_view::npos) return session_.location;
   }
   return InAssembly(assembly, syntax, offset);
+}
+
+void Locator::RememberOperations(mlir::Operation* module) {
+  written_.clear();
+  module->walk([&](mlir::Operation* op) {
+    const auto [entry, is_new] = written_.try_emplace(PositionOf(op->getLoc()), op->getName());
+    Written& written = entry->second;
+    written.shares_place = !is_new;
+    const auto note = [&](mlir::TypeRange types) {
+      for (const mlir::Type type : types) {
+        if (written.types.size() < kMaxTypes && !llvm::is_contained(written.types, type))
+          written.types.push_back(type);
+      }
+    };
+    note(op->getOperandTypes());
+    note(op->getResultTypes());
+  });
+}
+
+std::string Locator::DescribeOperation(mlir::Location location) const {
+  const auto found = written_.find(PositionOf(location));
+  if (found == written_.end() || found->second.shares_place) return "";
+  std::string text = "'" + found->second.name.getStringRef().str() + "'";
+  for (const auto [index, type] : llvm::enumerate(found->second.types)) {
+    text += (index == 0 ? " on '" : ", '") + Printed(type) + "'";
+  }
+  return text;
 }
 
 void Locator::Report(const llvm::DiagnosticInfo& info) {

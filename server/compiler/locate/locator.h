@@ -37,6 +37,12 @@ class Locator {
   mlir::Location InAssembly(std::string_view assembly, Syntax syntax, size_t offset);
   mlir::Location InAssemblyLine(std::string_view assembly, Syntax syntax, size_t line);
 
+  // Notes what stands at each place of `module`, before lowering replaces it.
+  void RememberOperations(mlir::Operation* module);
+
+  // "'arith.addf' on 'f32'", or empty unless exactly one operation was noted there.
+  std::string DescribeOperation(mlir::Location location) const;
+
   // Has `context` report to the session; by default it would end the process.
   void Listen(llvm::LLVMContext& context);
 
@@ -51,6 +57,13 @@ class Locator {
 
   Session& session_;
   mlir::SymbolTableCollection tables_;
+
+  struct Written {
+    mlir::OperationName name;
+    llvm::SmallVector<mlir::Type, 3> types;
+    bool shares_place = false;
+  };
+  llvm::DenseMap<mlir::Attribute, Written> written_;
 };
 
 }  // namespace kiln

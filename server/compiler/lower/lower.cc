@@ -1,10 +1,9 @@
 #include "server/compiler/lower/lower.h"
 
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/TargetParser/TargetParser.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
-#include "mlir/Dialect/LLVMIR/BasicPtxBuilderInterface.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 #include "server/compiler/lower/rewrites.h"
 
 namespace kiln {
@@ -13,114 +12,74 @@ namespace {
 namespace gpu = mlir::gpu;
 namespace LLVM = mlir::LLVM;
 
-// The dialects of the operations in `module` that still need lowering.
-llvm::StringSet<> UnloweredDialects(gpu::GPUModuleOp module) {
-  llvm::StringSet<> dialects;
-  module.getBody()->walk([&](mlir::Operation* op) {
-    const llvm::StringRef dialect = op->getName().getDialectNamespace();
-    if (dialect == "llvm" || dialect == "rocdl" || dialect == "omp") return;
-    if (dialect == "nvvm") {
-      auto as_assembly = llvm::dyn_cast<mlir::NVVM::BasicPtxBuilderInterface>(op);
-      if (!as_assembly || as_assembly.hasIntrinsic()) return;
-    }
-    dialects.insert(dialect);
-  });
-  return dialects;
+bool IsLowered(mlir::Operation* op) {
+  return llvm::isa<gpu::GPUModuleOp>(op) ||
+         llvm::is_contained({"llvm", "nvvm", "rocdl", "omp"}, op->getName().getDialectNamespace());
 }
 
 LogicalResult CheckVendor(gpu::GPUModuleOp module, const Backend& backend) {
-  const bool nvidia = backend.traits->dialect == "nvvm";
   const mlir::WalkResult result = module.walk([&](mlir::Operation* op) -> mlir::WalkResult {
-    const llvm::StringRef dialect = op->getName().getDialectNamespace();
-    if (nvidia ? dialect != "rocdl" && dialect != "amdgpu"
-               : dialect != "nvvm" && dialect != "nvgpu") {
-      return success();
-    }
-    return op->emitOpError() << "is for " << (nvidia ? "AMD" : "NVIDIA")
-                             << " chips, and the target is " << backend.label;
+    const VendorTraits* vendor = VendorOfDialect(op->getName().getDialectNamespace());
+    if (vendor == nullptr || vendor == backend.traits) return success();
+    return op->emitOpError() << "is for " << vendor->name << " chips, and the target is "
+                             << backend.label;
   });
   return failure(result.wasInterrupted());
 }
 
-// The conversion would only say that it "failed to legalize" the function.
-LogicalResult CheckParameters(gpu::GPUModuleOp module, bool bare_pointers) {
+// Gives each func.func that is marked gpu.kernel the vendor's mark too.
+void MarkKernels(gpu::GPUModuleOp module, const Backend& backend) {
   for (auto function : module.getOps<mlir::FunctionOpInterface>()) {
-    for (const mlir::Type type : function.getArgumentTypes()) {
-      const auto memref = llvm::dyn_cast<mlir::BaseMemRefType>(type);
-      if (llvm::isa<mlir::TensorType>(type)) {
-        return function.emitError() << "@" << function.getName() << " takes " << type
-                                    << "; bufferize tensors into memrefs first";
-      }
-      if (bare_pointers && memref && !mlir::LLVMTypeConverter::canConvertToBarePtr(memref)) {
-        return function.emitError() << "@" << function.getName() << " takes " << type
-                                    << ", and a bare pointer needs a static shape and layout";
-      }
+    if (!llvm::isa<LLVM::LLVMFuncOp, gpu::GPUFuncOp>(*function) &&
+        function->hasAttr(gpu::GPUDialect::getKernelFuncAttrName())) {
+      function->setAttr((backend.traits->dialect + ".kernel").str(),
+                        mlir::UnitAttr::get(module.getContext()));
     }
   }
-  return success();
 }
 
-// Passes that leave only what the vendor's conversion takes.
-std::string StructurePasses(const llvm::StringSet<>& present, const std::string& chipset) {
-  std::string pipeline;
-  const auto add = [&](const char* dialect, const std::string& pass) {
-    if (present.contains(dialect)) pipeline += pass + ",";
+LogicalResult RunIfUsed(gpu::GPUModuleOp module, llvm::StringRef dialect, llvm::StringRef passes) {
+  return Uses(module, dialect) ? RunMlirPasses(module, passes) : success();
+}
+
+// Leaves only arithmetic, plain memory accesses, one-dimensional vectors and branches.
+LogicalResult Expand(const Lowering& lowering) {
+  gpu::GPUModuleOp module = lowering.module;
+  VendorLowering& vendor = *lowering.backend.lowering;
+  MarkKernels(module, lowering.backend);
+  if (failed(ExpandCollectives(lowering)) ||
+      failed(RunIfUsed(module, "linalg", "convert-linalg-to-loops")) ||
+      failed(RunIfUsed(module, "affine", "lower-affine,affine-expand-index-ops")) ||
+      failed(RunIfUsed(module, "complex", "convert-complex-to-standard")) ||
+      failed(vendor.Expand(module))) {
+    return failure();
+  }
+  const auto has = [&](llvm::StringRef name) {
+    return Contains(module,
+                    [&](mlir::Operation* op) { return op->getName().getStringRef() == name; });
   };
-  add("amdgpu", "amdgpu-emulate-atomics{" + chipset + "}");
-  add("amdgpu", "amdgpu-resolve-strided-metadata");
-  add("nvgpu", "convert-nvgpu-to-nvvm");
-  add("complex", "convert-complex-to-standard");
-  // Unrolled, since the loops would need buffers on the stack.
-  add("vector", "convert-vector-to-scf{full-unroll=true}");
-  return pipeline;
+  if (has("memref.realloc") && failed(RunMlirPasses(module, "expand-realloc"))) return failure();
+  ExpandMemory(module);
+  PromotePrintfArguments(module);
+  if ((Uses(module, "vector") && failed(UnrollVectors(module))) || failed(ExpandMath(module)) ||
+      (PromoteSmallFloats(module) && failed(vendor.ExpandSmallFloats(module)))) {
+    return failure();
+  }
+  // The steps since the last unrolling can have made vector operations of their own.
+  if (Uses(module, "vector") && failed(UnrollVectors(module))) return failure();
+  if (lowering.options.fast_math()) AllowFastMath(module);
+  const bool has_views = Contains(module, [](mlir::Operation* op) {
+    return op->getName().getDialectNamespace() == "memref" &&
+           (llvm::isa<mlir::ViewLikeOpInterface>(op));
+  });
+  return failure(
+      (has_views && failed(RunMlirPasses(module, "memref-expand,expand-strided-metadata"))) ||
+      failed(RunIfUsed(module, "affine", "lower-affine")) ||
+      failed(RunIfUsed(module, "scf", "convert-scf-to-cf")));
 }
 
-std::string Conversion(const Session& session, const Backend& backend, const std::string& chipset) {
-  const v1::Options& options = session.options();
-  // Left to itself the pass uses every dialect that happens to be loaded. With NVVM among
-  // them, math for AMD would become intrinsics that AMD cannot select.
-  const std::string common = llvm::formatv(
-      "allowed-dialects=arith,cf,complex,func,index,math,memref,omp,ptr,ub,vector "
-      "index-bitwidth={0} use-bare-ptr-memref-call-conv={1}",
-      options.index_bits(), options.bare_pointers());
-  if (backend.traits->dialect == "nvvm") return "convert-gpu-to-nvvm{" + common + "},";
-  const char* runtime = options.printf_runtime() == v1::PRINTF_OPENCL ? "OpenCL" : "HIP";
-  return "convert-gpu-to-rocdl{" + common + " " + chipset + " runtime=" + runtime + "},";
-}
-
-LogicalResult LowerAll(Session& session, gpu::GPUModuleOp module, const Backend& backend) {
-  if (failed(CheckParameters(module, session.options().bare_pointers()))) return failure();
-  for (const char* name : {"arith", "cf", "llvm", "math", "memref", "ub", "vector"}) {
-    session.context.getOrLoadDialect(name);
-  }
-  // A generic chip has what the oldest of its family has.
-  std::string chip = backend.machine.chip;
-  if (chip.ends_with("-generic")) {
-    const llvm::AMDGPU::IsaVersion version = llvm::AMDGPU::getIsaVersion(chip);
-    chip = llvm::formatv("gfx{0}{1}{2}", version.Major, version.Minor, version.Stepping);
-  }
-  const std::string chipset = "chipset=" + chip;
-  const bool amd = backend.traits->dialect == "rocdl";
-
-  llvm::StringSet<> present = UnloweredDialects(module);
-  if (present.contains("linalg") && failed(RunMlirPasses(module, "convert-linalg-to-loops"))) {
-    return failure();
-  }
-  MarkKernels(module, backend);
-  if (amd && UsesFloat8(module) &&
-      failed(RunMlirPasses(module, "convert-arith-to-amdgpu{" + chipset + "}"))) {
-    return failure();
-  }
-  ExpandGpuOperations(module, backend);
-  present = UnloweredDialects(module);
-  if (present.contains("vector")) UnrollVectors(module);
-  if (failed(RunMlirPasses(module, StructurePasses(present, chipset)))) {
-    return failure();
-  }
-  if (present.contains("vector")) UnrollVectors(module);
-  if (failed(ExpandMath(module))) return failure();
-  if (session.options().fast_math()) AllowFastMath(module);
-
+LogicalResult Convert(const Lowering& lowering) {
+  gpu::GPUModuleOp module = lowering.module;
   llvm::StringSet<> unwrapped;
   for (auto function : module.getOps<mlir::FunctionOpInterface>()) {
     if (function->getName().getStringRef() == "func.func" &&
@@ -128,65 +87,94 @@ LogicalResult LowerAll(Session& session, gpu::GPUModuleOp module, const Backend&
       unwrapped.insert(function.getName());
     }
   }
-  std::string pipeline;
-  if (UsesMemRefViews(module)) pipeline += "memref-expand,expand-strided-metadata,";
-  present = UnloweredDialects(module);
-  if (!pipeline.empty() || present.contains("affine")) pipeline += "lower-affine,";
-  if (!pipeline.empty() || present.contains("scf")) pipeline += "convert-scf-to-cf,";
-  if (failed(RunMlirPasses(module, pipeline)) ||
-      failed(LowerManyMessages(module, backend, session.options())) ||
-      failed(RunMlirPasses(module,
-                           Conversion(session, backend, chipset) + "reconcile-unrealized-casts"))) {
-    return failure();
-  }
+  // Left to itself the pass uses every dialect that happens to be loaded. With NVVM among
+  // them, math for AMD would become intrinsics that AMD cannot select.
+  const std::string options = llvm::formatv(
+      "allowed-dialects=arith,cf,complex,func,index,math,memref,omp,ptr,ub,vector "
+      "index-bitwidth={0} use-bare-ptr-memref-call-conv={1}",
+      lowering.options.index_bits(), lowering.options.bare_pointers());
   // What the vendor's library lacks, LLVM may have as an intrinsic.
-  if (UnloweredDialects(module).contains("math") &&
-      failed(RunMlirPasses(module, "convert-math-to-llvm,reconcile-unrealized-casts"))) {
+  if (failed(LowerManyMessages(lowering)) ||
+      failed(lowering.backend.lowering->Convert(module, options)) ||
+      failed(RunIfUsed(module, "math", "convert-math-to-llvm")) ||
+      failed(RunMlirPasses(module, "reconcile-unrealized-casts"))) {
     return failure();
   }
-  ExchangeFloatsAsBits(module);
-  RemoveCWrappers(module, unwrapped);
-  MoveAllocasToStack(module, backend.traits->stack_address_space);
+  MendConverted(module, unwrapped);
   return success();
 }
 
-LogicalResult CheckAllLowered(gpu::GPUModuleOp module, const Backend& backend) {
-  // A cast remains where something else does, and that is the one to name.
+// An operation that lowering has left. A cast remains where something else does, and that is
+// the one to name.
+mlir::Operation* FindUnlowered(gpu::GPUModuleOp module) {
   mlir::Operation* left = nullptr;
-  module.getBody()->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
-    if (llvm::is_contained({"llvm", "nvvm", "rocdl", "omp"}, op->getName().getDialectNamespace())) {
-      return;
-    }
-    if (left == nullptr || (llvm::isa<mlir::UnrealizedConversionCastOp>(left) &&
-                            !llvm::isa<mlir::UnrealizedConversionCastOp>(op))) {
+  module.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
+    using Cast = mlir::UnrealizedConversionCastOp;
+    if (!IsLowered(op) && (left == nullptr || (llvm::isa<Cast>(left) && !llvm::isa<Cast>(op))))
       left = op;
-    }
   });
-  if (left == nullptr) return success();
-  return left->emitOpError() << "has no lowering for " << backend.label << " in this form";
+  return left;
 }
+
+// Upstream's errors speak of operations that lowering made. While this exists, the first is
+// put in terms of the one that the user wrote, and those that follow from it are dropped.
+class ErrorFilter {
+ public:
+  ErrorFilter(Session& session, const Backend& backend, const Locator& locator)
+      : backend_(backend),
+        locator_(locator),
+        handler_(&session.context,
+                 [this](mlir::Diagnostic& diagnostic) { return Filter(diagnostic); }) {}
+
+  // From here on, no error is in the user's terms.
+  void RewordAll() { rewords_all_ = true; }
+
+ private:
+  LogicalResult Filter(mlir::Diagnostic& diagnostic) {
+    if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) return failure();
+    if (std::exchange(has_error_, true)) return success();
+    const std::string written = locator_.DescribeOperation(diagnostic.getLocation());
+    if (!written.empty() && (rewords_all_ || diagnostic.str().starts_with("failed to legalize"))) {
+      diagnostic = mlir::Diagnostic(diagnostic.getLocation(), mlir::DiagnosticSeverity::Error);
+      diagnostic << written << " has no lowering for " << backend_.label << " (docs/inputs.md)";
+    }
+    return failure();
+  }
+
+  const Backend& backend_;
+  const Locator& locator_;
+  bool has_error_ = false;
+  bool rewords_all_ = false;
+  mlir::ScopedDiagnosticHandler handler_;
+};
 
 }  // namespace
 
-LogicalResult Lower(Session& session, gpu::GPUModuleOp module, const Backend& backend) {
+LogicalResult Lower(Session& session, gpu::GPUModuleOp module, const Backend& backend,
+                    Locator& locator) {
   if (failed(CheckVendor(module, backend))) return failure();
-  llvm::StringSet<> present = UnloweredDialects(module);
-  if (present.empty()) return success();
-  const mlir::ScopedDiagnosticHandler explain(&session.context, [&](mlir::Diagnostic& diagnostic) {
-    if (diagnostic.str().starts_with("failed to legalize")) {
-      diagnostic << ": it has no lowering for " << backend.label
-                 << " in this form (docs/inputs.md)";
-    }
-    return failure();
-  });
-  if (present.size() > present.count("nvvm")) {
-    if (failed(LowerAll(session, module, backend))) return failure();
-    present = UnloweredDialects(module);
+  if (FindUnlowered(module) == nullptr) return backend.lowering->Finish(module);
+
+  for (const char* name : {"arith", "cf", "llvm", "math", "memref", "scf", "ub", "vector"}) {
+    session.context.getOrLoadDialect(name);
   }
-  if (present.contains("nvvm") && failed(RunMlirPasses(module, "convert-nvvm-to-llvm"))) {
+  mlir::LowerToLLVMOptions types(&session.context, mlir::DataLayout::closest(module));
+  if (session.options().index_bits() != 0)
+    types.overrideIndexBitwidth(session.options().index_bits());
+  mlir::LLVMTypeConverter converter(&session.context, types);
+  const Lowering lowering = {module, backend, session.options(), converter};
+
+  locator.RememberOperations(module);
+  // On the heap, since a crash would leave the handler registered but skip its destructor.
+  auto filter = std::make_unique<ErrorFilter>(session, backend, locator);
+  if (failed(CheckOperations(lowering)) || failed(Expand(lowering)) || failed(Convert(lowering)) ||
+      failed(backend.lowering->Finish(module))) {
     return failure();
   }
-  return CheckAllLowered(module, backend);
+  filter->RewordAll();
+  if (mlir::Operation* left = FindUnlowered(module))
+    return left->emitOpError() << "has no lowering for " << backend.label;
+  return mlir::verify(module);
 }
 
 }  // namespace kiln

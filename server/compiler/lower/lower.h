@@ -7,8 +7,9 @@
 namespace kiln {
 
 // Lowers whatever in `module` cannot yet be translated for the backend's chip. A
-// module that is lowered already is left exactly as it is.
-LogicalResult Lower(Session& session, mlir::gpu::GPUModuleOp module, const Backend& backend);
+// module that is lowered already gets only the vendor's `Finish`.
+LogicalResult Lower(Session& session, mlir::gpu::GPUModuleOp module, const Backend& backend,
+                    Locator& locator);
 
 }  // namespace kiln
 

@@ -11,6 +11,7 @@ namespace {
 namespace arith = mlir::arith;
 namespace gpu = mlir::gpu;
 namespace math = mlir::math;
+using mlir::Value;
 
 // The vendors' conversions refuse these where they are lowered already, since a chip may
 // lack them. As math, they become calls to its library.
@@ -32,19 +33,84 @@ void RaiseToMath(mlir::Operation* op) {
   op->erase();
 }
 
+Value Compare(Builder& builder, arith::CmpFPredicate predicate, Value x,
+              const llvm::APFloat& limit) {
+  return arith::CmpFOp::create(builder, predicate, x, FloatConstant(builder, x.getType(), limit));
+}
+
+Value Classify(Builder& builder, mlir::Operation* test) {
+  using Predicate = arith::CmpFPredicate;
+  const Value x = test->getOperand(0);
+  const llvm::fltSemantics& format =
+      llvm::cast<mlir::FloatType>(mlir::getElementTypeOrSelf(x)).getFloatSemantics();
+  const Value size = math::AbsFOp::create(builder, x);
+  if (llvm::isa<math::IsInfOp>(test))
+    return Compare(builder, Predicate::OGT, size, llvm::APFloat::getLargest(format));
+  const Value finite = Compare(builder, Predicate::OLE, size, llvm::APFloat::getLargest(format));
+  return arith::AndIOp::create(
+      builder, finite,
+      Compare(builder, Predicate::OGE, size, llvm::APFloat::getSmallestNormalized(format)));
+}
+
+// MLIR's own expansion swaps the bounds.
+Value Clamp(Builder& builder, math::ClampFOp op) {
+  return arith::MinimumFOp::create(
+      builder, arith::MaximumFOp::create(builder, op.getValue(), op.getMin(), op.getFastmath()),
+      op.getMax(), op.getFastmath());
+}
+
+// The libraries take only exponents of 32 bits.
+Value PowerByInteger(Builder& builder, math::FPowIOp op) {
+  const Value x = op.getLhs();
+  Value n = op.getRhs();
+  if (const mlir::Type own = mlir::getElementTypeOrSelf(n);
+      own.isIndex() || own.getIntOrFloatBitWidth() > 32) {
+    if (own.isIndex()) n = Resize(builder, n, builder.getI64Type(), /*is_signed=*/true);
+    const Value odd = arith::AndIOp::create(builder, n, IntegerConstant(builder, n.getType(), 1));
+    if (mlir::getElementTypeOrSelf(x).isF64()) {
+      const Value magnitude = math::AbsFOp::create(builder, x);
+      const Value size = math::PowFOp::create(builder, magnitude,
+                                              arith::SIToFPOp::create(builder, x.getType(), n));
+      const Value with_sign = math::CopySignOp::create(builder, size, x);
+      return arith::SelectOp::create(builder, Resize(builder, odd, builder.getI1Type()), with_sign,
+                                     size);
+    }
+    // Past this, a power of any f32 is 0, 1 or infinite, and only its sign can change.
+    constexpr int64_t kLimit = std::numeric_limits<int32_t>::max() - 1;
+    n = arith::MinSIOp::create(builder, n, IntegerConstant(builder, n.getType(), kLimit));
+    n = arith::MaxSIOp::create(builder, n, IntegerConstant(builder, n.getType(), -kLimit));
+    n = arith::OrIOp::create(builder, n, odd);
+  }
+  return math::FPowIOp::create(
+      builder, x, Resize(builder, n, builder.getI32Type(), /*is_signed=*/true), op.getFastmath());
+}
+
+// Upstream would compute in f32, and so round twice.
+Value FuseHalves(Builder& builder, math::FmaOp op) {
+  return MapElements(builder, op.getType(), op->getOperands(), [&](mlir::ValueRange elements) {
+    return CallIntrinsic(builder, "llvm.fma", elements[0].getType(), elements);
+  });
+}
+
+void ExpandOperation(mlir::Operation* op) {
+  if (llvm::isa<math::IsInfOp, math::IsNormalOp>(op)) {
+    Replace(op, [&](Builder& builder) { return Classify(builder, op); });
+  } else if (auto clamp = llvm::dyn_cast<math::ClampFOp>(op)) {
+    Replace(op, [&](Builder& builder) { return Clamp(builder, clamp); });
+  } else if (auto power = llvm::dyn_cast<math::FPowIOp>(op);
+             power && !mlir::getElementTypeOrSelf(power.getRhs()).isInteger(32)) {
+    Replace(op, [&](Builder& builder) { return PowerByInteger(builder, power); });
+  } else if (auto fused = llvm::dyn_cast<math::FmaOp>(op);
+             fused && mlir::getElementTypeOrSelf(fused.getType()).getIntOrFloatBitWidth() == 16) {
+    Replace(op, [&](Builder& builder) { return FuseHalves(builder, fused); });
+  }
+}
+
 }  // namespace
 
 LogicalResult ExpandMath(gpu::GPUModuleOp module) {
   module.walk(RaiseToMath);
-  module.walk([](math::IsInfOp test) {
-    mlir::ImplicitLocOpBuilder builder(test.getLoc(), test);
-    // Neither finite nor a NaN.
-    const mlir::Value x = test.getOperand();
-    const mlir::Value ordered = arith::CmpFOp::create(builder, arith::CmpFPredicate::ORD, x, x);
-    test.replaceAllUsesWith(
-        arith::XOrIOp::create(builder, ordered, math::IsFiniteOp::create(builder, x)).getResult());
-    test.erase();
-  });
+  module.walk(ExpandOperation);
   module.walk([](math::SincosOp both) {
     mlir::ImplicitLocOpBuilder builder(both.getLoc(), both);
     both.getSin().replaceAllUsesWith(
@@ -53,15 +119,6 @@ LogicalResult ExpandMath(gpu::GPUModuleOp module) {
         math::CosOp::create(builder, both.getOperand(), both.getFastmath()));
     both.erase();
   });
-  std::string pipeline;
-  if (Contains(module, llvm::IsaPred<math::ClampFOp>)) pipeline += "math-expand-ops{ops=clampf},";
-  if (Contains(module, [](mlir::Operation* op) {
-        return llvm::isa<math::MathDialect>(op->getDialect()) &&
-               mlir::getElementTypeOrSelf(op->getOperand(0)).isBF16();
-      })) {
-    pipeline += "math-extend-to-supported-types{extra-types=f16},";
-  }
-  if (failed(RunMlirPasses(module, pipeline))) return failure();
   if (!Contains(module, llvm::IsaPred<math::IPowIOp>)) return success();
   // This pass puts its helper functions into the builtin.module around ours.
   auto outer = module->getParentOfType<mlir::ModuleOp>();
@@ -80,8 +137,11 @@ void AllowFastMath(gpu::GPUModuleOp module) {
   const Flags fast = Flags::reassoc | Flags::nsz | Flags::arcp | Flags::contract | Flags::afn;
   module.walk([&](arith::ArithFastMathInterface op) {
     const arith::FastMathFlagsAttr own = op.getFastMathFlagsAttr();
-    op->setAttr(op.getFastMathAttrName(),
-                arith::FastMathFlagsAttr::get(op.getContext(), own ? own.getValue() | fast : fast));
+    // The approximate power goes through a logarithm, so a negative base would give NaN.
+    const Flags added = llvm::isa<math::PowFOp>(*op) ? bitEnumClear(fast, Flags::afn) : fast;
+    op->setAttr(
+        op.getFastMathAttrName(),
+        arith::FastMathFlagsAttr::get(op.getContext(), own ? own.getValue() | added : added));
   });
 }
 

@@ -1,46 +1,57 @@
-// The parts of lowering for which MLIR has patterns, or nothing, but no pass.
+// The steps of lowering that are Kiln's own, because MLIR has no pass for them or gets them
+// wrong. `lower.cc` runs them in this order.
 #ifndef KILN_SERVER_COMPILER_LOWER_REWRITES_H_
 #define KILN_SERVER_COMPILER_LOWER_REWRITES_H_
 
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "server/compiler/backend/backend.h"
+#include "server/compiler/ir/builder.h"
 #include "server/compiler/ir/mlir_passes.h"
 
 namespace kiln {
 
-// Gives each func.func that is marked gpu.kernel the vendor's mark too.
-void MarkKernels(mlir::gpu::GPUModuleOp module, const Backend& backend);
+// One module being lowered for one target.
+struct Lowering {
+  mlir::gpu::GPUModuleOp module;
+  const Backend& backend;
+  const v1::Options& options;
+  // Says what the vendor's conversion will make of a type.
+  const mlir::LLVMTypeConverter& converter;
+};
 
-// Expands reductions across threads, and what else the vendor's conversion lacks.
-void ExpandGpuOperations(mlir::gpu::GPUModuleOp module, const Backend& backend);
+// Refuses what a later step would crash on, get wrong, or blame on something else.
+LogicalResult CheckOperations(const Lowering& lowering);
 
-// Rewrites the math that neither the vendors' libraries nor LLVM's intrinsics have.
-LogicalResult ExpandMath(mlir::gpu::GPUModuleOp module);
+// Reductions, shuffles and broadcasts across threads, and the questions about subgroups.
+LogicalResult ExpandCollectives(const Lowering& lowering);
+
+// Shared-memory allocations, strided copies and the atomics that LLVM lacks.
+void ExpandMemory(mlir::gpu::GPUModuleOp module);
 
 // Breaks contractions, transposes, masks and the like into one-dimensional operations.
-void UnrollVectors(mlir::gpu::GPUModuleOp module);
+LogicalResult UnrollVectors(mlir::gpu::GPUModuleOp module);
+
+// Gives each argument of a printf the type that its conversion reads.
+void PromotePrintfArguments(mlir::gpu::GPUModuleOp module);
+
+// Rewrites the math that neither the vendors' libraries nor LLVM's intrinsics get right.
+LogicalResult ExpandMath(mlir::gpu::GPUModuleOp module);
+
+// Computes in f32 where the type is too small for the libraries or the chip. False if the
+// module has no floats of 8 bits or fewer; those that it has are then only converted from and
+// to f32.
+bool PromoteSmallFloats(mlir::gpu::GPUModuleOp module);
 
 // Sets the flags of `Options.fast_math`, by which math picks its library function.
 void AllowFastMath(mlir::gpu::GPUModuleOp module);
 
 // Lowers printf and assertions ahead of the vendor's conversion, if there are so many that
 // it would be slow. Control flow must be lowered already.
-LogicalResult LowerManyMessages(mlir::gpu::GPUModuleOp module, const Backend& backend,
-                                const v1::Options& options);
+LogicalResult LowerManyMessages(const Lowering& lowering);
 
-// Puts each stack slot into `address_space`, behind a cast to the one it had.
-void MoveAllocasToStack(mlir::gpu::GPUModuleOp module, unsigned address_space);
-
-// memref.generic_atomic_rmw on floats becomes a cmpxchg that LLVM does not take. This makes
-// it, and the extractions that follow it, work on integers.
-void ExchangeFloatsAsBits(mlir::gpu::GPUModuleOp module);
-
-// The vendors' conversions give every func.func a C interface, which would rename an
-// external function and call a kernel. This undoes that for `functions`.
-void RemoveCWrappers(mlir::gpu::GPUModuleOp module, const llvm::StringSet<>& functions);
-
-bool UsesFloat8(mlir::gpu::GPUModuleOp module);
-bool UsesMemRefViews(mlir::gpu::GPUModuleOp module);
+// Mends what the conversion leaves. `unwrapped` names the functions that asked for no C
+// interface.
+void MendConverted(mlir::gpu::GPUModuleOp module, const llvm::StringSet<>& unwrapped);
 
 }  // namespace kiln
 

@@ -98,9 +98,7 @@ LogicalResult PolicyHooks::RunPassRules(v1::Stage stage, llvm::Module& module,
 }
 
 LogicalResult PolicyHooks::CheckReplaceable(v1::Stage stage, EmitError emit_error) const {
-  // From this stage on, the figures that budgets check are only what the output says of itself.
-  const v1::Stage states_figures =
-      backend_.traits->syntax == Syntax::kAmdgpu ? v1::ISA : v1::OBJECT;
+  const v1::Stage states_figures = backend_.traits->states_figures_from;
   for (const Rule& rule : schedule_.rules) {
     const v1::Stage at = rule.hook->stage();
     const bool can_rerun = IsLlvmStage(at) && IsLlvmStage(stage) && !rule.hook->has_run_passes();
@@ -142,10 +140,8 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
     v1::File file;
     file.set_name("<" + v1::Stage_Name(stage) + " hook>");
     file.set_content(std::move(*reply.mutable_replace()));
-    if constexpr (kIsLlvm) {
+    if constexpr (kIsLlvm || std::is_same_v<Output, mlir::Operation>) {
       if (failed(ReplaceStage(session_, file, backend_, output, locator_))) return failure();
-    } else if constexpr (std::is_same_v<Output, mlir::Operation>) {
-      if (failed(ReplaceStage(session_, file, backend_, output))) return failure();
     } else {
       output = Output{std::move(*file.mutable_content())};
     }

@@ -73,7 +73,7 @@ mlir::Location LocateInText(const llvm::Module& module, const std::string& text,
 }
 
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
-                           mlir::Operation& module) {
+                           mlir::Operation& module, Locator& locator) {
   mlir::ModuleOp root = ReadMlir(session, file);
   if (!root || failed(VerifyMlir(root))) return failure();
   NormalizeDeviceModules(root, /*plain_is_device=*/true);
@@ -87,7 +87,7 @@ LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& back
   module.getRegion(0).takeBody(modules[0].getBodyRegion());
   modules[0].getBodyRegion().takeBody(old);
   module.setDiscardableAttrs(modules[0]->getDiscardableAttrDictionary());
-  return Lower(session, llvm::cast<mlir::gpu::GPUModuleOp>(module), backend);
+  return Lower(session, llvm::cast<mlir::gpu::GPUModuleOp>(module), backend, locator);
 }
 
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
@@ -96,7 +96,7 @@ LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& back
       ReadLlvm(session, file, module.getContext(), module.getDataLayoutStr());
   if (replacement == nullptr) return failure();
   module = std::move(*replacement);
-  return Retarget(session, module, backend, session.workspace.NewMachine(backend.machine), locator);
+  return Retarget(session, module, backend, /*checks_layout=*/true, locator);
 }
 
 }  // namespace kiln

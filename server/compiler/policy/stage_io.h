@@ -21,7 +21,7 @@ mlir::Location LocateInText(const llvm::Module& module, const std::string& text,
 
 // Reads what a client sent in place of `module`, and checks it as an input would be.
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
-                           mlir::Operation& module);
+                           mlir::Operation& module, Locator& locator);
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
                            llvm::Module& module, Locator& locator);
 

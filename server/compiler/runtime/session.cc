@@ -123,7 +123,8 @@ task::TaskResult Session::Run(llvm::function_ref<LogicalResult()> work) {
     if (crash->kind == Crash::Kind::kOutOfMemory) {
       EmitLimit(location) << "the compile reached the memory limit";
     } else if (crash->kind == Crash::Kind::kFatalError) {
-      mlir::emitError(location) << crash->what << last_words;
+      // LLVM goes on after an error, and what it then gives up on is the same fault.
+      if (!has_errors()) mlir::emitError(location) << crash->what << last_words;
     } else if (!has_errors()) {
       // LLVM is apt to crash as it goes on from an error, which is then the news.
       result_.set_outcome(v1::OUTCOME_CRASHED);

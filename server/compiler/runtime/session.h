@@ -28,7 +28,6 @@ struct Environment {
   Host& host;
   Workspace& workspace;
   mlir::MLIRContext& context;
-  unsigned threads;
 };
 
 class Session : public Environment {

@@ -1,7 +1,10 @@
 #include "server/compiler/runtime/workspace.h"
 
+#include <mutex>
+
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/BuryPointer.h"
+#include "llvm/Support/CommandLine.h"
 #include "server/compiler/runtime/dialects.h"
 
 namespace kiln {
@@ -13,6 +16,12 @@ constexpr size_t kMaxContextBytes = size_t{1} << 20;
 std::unique_ptr<llvm::TargetMachine> MakeMachine(const MachineSpec& spec) {
   const llvm::Triple triple(spec.triple);
   std::string error;
+  // LLVM has only a global option for this, which it reads as it makes the machine.
+  static std::mutex turn;
+  static auto* const short_pointers =
+      static_cast<llvm::cl::opt<bool>*>(llvm::cl::getRegisteredOptions()["nvptx-short-ptr"]);
+  const std::lock_guard lock(turn);
+  *short_pointers = spec.short_pointers;
   std::unique_ptr<llvm::TargetMachine> machine(
       llvm::TargetRegistry::lookupTarget(triple, error)
           ->createTargetMachine(triple, spec.chip, spec.features, {}, {}));

@@ -20,6 +20,12 @@ struct MachineSpec {
   std::string chip;
   std::string features;
   int opt_level = 2;
+  // On NVIDIA, whether pointers to shared, constant and local memory have 32 bits.
+  bool short_pointers = false;
+
+  std::string DataLayout() const {
+    return llvm::Triple(triple).computeDataLayout(short_pointers ? "shortptr" : "");
+  }
 
   auto operator<=>(const MachineSpec&) const = default;
 };

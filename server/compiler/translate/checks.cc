@@ -29,20 +29,6 @@ void CheckGlobal(const llvm::GlobalVariable& global, const Backend& backend, Loc
   }
 }
 
-// LLVM renames a local symbol that the assembler would not take, but no other.
-void CheckName(const llvm::GlobalValue& symbol, const Backend& backend, Locator& locator) {
-  const llvm::StringRef name = symbol.getName();
-  if (symbol.hasLocalLinkage() || name.starts_with("llvm.") || symbol.isDeclaration()) return;
-  const bool ptx = backend.traits->syntax == Syntax::kPtx;
-  const auto* function = llvm::dyn_cast<llvm::Function>(&symbol);
-  if (!ptx && (function == nullptr || !IsKernel(*function))) return;
-  const llvm::StringRef signs = ptx ? "_$" : "_$.";
-  if (llvm::all_of(name, [&](char c) { return llvm::isAlnum(c) || signs.contains(c); })) return;
-  mlir::emitError(locator.OfSymbol(name))
-      << "the " << backend.traits->name << " assembler does not take the name '" << name
-      << "'; use only letters, digits and '" << signs << "'";
-}
-
 void CheckKernel(const llvm::Function& kernel, const Backend& backend, Locator& locator) {
   const auto error = [&] {
     return mlir::emitError(locator.OfSymbol(kernel.getName()))
@@ -78,10 +64,9 @@ void CheckMemory(const llvm::Instruction& instruction, const Backend& backend, L
   };
   const VendorTraits& traits = *backend.traits;
   if (const auto* alloca = llvm::dyn_cast<llvm::AllocaInst>(&instruction)) {
-    if (traits.stack_address_space != 0 &&
-        alloca->getAddressSpace() != traits.stack_address_space) {
-      error() << "is in address space " << alloca->getAddressSpace() << "; the stack of "
-              << backend.label << " is in address space " << traits.stack_address_space;
+    if (!llvm::is_contained({kGenericSpace, kPrivateSpace}, alloca->getAddressSpace())) {
+      error() << "is in address space " << alloca->getAddressSpace()
+              << ", which is not the stack's";
     }
     return;
   }
@@ -161,9 +146,16 @@ LogicalResult CheckModule(Session& session, const llvm::Module& module, const Ba
                 broken == module.end() ? session.location : locator.OfSymbol(broken->getName()));
 }
 
-void CheckNames(const llvm::Module& module, const Backend& backend, Locator& locator) {
-  for (const llvm::GlobalValue& symbol : module.global_values())
-    CheckName(symbol, backend, locator);
+void CheckSymbols(const llvm::Module& module, const Backend& backend, Locator& locator) {
+  for (const llvm::GlobalValue& symbol : module.global_values()) {
+    if (symbol.getName().starts_with("llvm.") || (symbol.isDeclaration() && symbol.use_empty()) ||
+        !symbol.hasName())
+      continue;
+    const std::string fault = backend.FindFault(symbol);
+    if (!fault.empty())
+      mlir::emitError(locator.OfSymbol(symbol.getName()))
+          << "'" << symbol.getName() << "' " << fault;
+  }
 }
 
 LogicalResult CheckCalls(Session& session, const llvm::Module& module, Locator& locator) {

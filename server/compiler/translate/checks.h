@@ -18,8 +18,8 @@ LogicalResult CheckModule(Session& session, const llvm::Module& module, const Ba
 // Checks that each call agrees with the function that linking has given it.
 LogicalResult CheckCalls(Session& session, const llvm::Module& module, Locator& locator);
 
-// Reports each symbol whose name the assembler would not take.
-void CheckNames(const llvm::Module& module, const Backend& backend, Locator& locator);
+// Reports each symbol whose name or type the assembler would not take.
+void CheckSymbols(const llvm::Module& module, const Backend& backend, Locator& locator);
 
 // Reports each symbol that is used, and that neither the module nor the driver defines.
 void ReportUndefined(const llvm::Module& module, const Backend& backend, v1::Severity severity,

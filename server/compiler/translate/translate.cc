@@ -5,6 +5,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "server/compiler/translate/checks.h"
+#include "server/compiler/translate/data_layout.h"
+#include "server/compiler/translate/repairs.h"
 
 namespace kiln {
 namespace {
@@ -66,25 +68,29 @@ std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp
         module->setAttr(name, mlir::StringAttr::get(&session.context, value));
     };
     supply(LLVM::LLVMDialect::getTargetTripleAttrName(), backend.machine.triple);
-    supply(
-        LLVM::LLVMDialect::getDataLayoutAttrName(),
-        session.workspace.NewMachine(backend.machine).createDataLayout().getStringRepresentation());
+    supply(LLVM::LLVMDialect::getDataLayoutAttrName(), backend.machine.DataLayout());
   }
   // Retarget verifies, once the triple is set and with a place for the message.
   return mlir::translateModuleToLLVMIR(module, context, "LLVMDialectModule",
                                        /*disableVerification=*/true);
 }
 
-LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend,
-                       const llvm::TargetMachine& machine, Locator& locator) {
+LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend, bool checks_layout,
+                       Locator& locator) {
+  const llvm::Triple triple(backend.machine.triple);
   const llvm::Triple& own = module.getTargetTriple();
-  if (!own.empty() && own.getArch() != machine.getTargetTriple().getArch()) {
+  if (!own.empty() && own.getArch() != triple.getArch()) {
     return mlir::emitError(session.location)
            << "the module's triple is '" << own.str() << "', and that of " << backend.label
            << " is '" << backend.machine.triple << "'";
   }
-  module.setDataLayout(machine.createDataLayout());
-  module.setTargetTriple(machine.getTargetTriple());
+  if (failed(backend.AdoptSettings(module, locator))) return failure();
+  const llvm::DataLayout layout(backend.machine.DataLayout());
+  if (checks_layout && failed(CheckDataLayout(module, layout, session.location, "the module")))
+    return failure();
+  module.setDataLayout(layout);
+  module.setTargetTriple(triple);
+  MakeDynamicSharedExternal(module);
   for (llvm::Function& function : module) {
     // LLVM would let a function's own chip win over the target's.
     const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();

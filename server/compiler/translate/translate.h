@@ -14,9 +14,10 @@ std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp
                                         const Backend& backend, llvm::LLVMContext& context);
 
 // Makes `module` one for the backend's target, with the request's options, and
-// checks it. IR that names another triple is refused.
-LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend,
-                       const llvm::TargetMachine& machine, Locator& locator);
+// checks it. IR that names another triple is refused, and with `checks_layout` so is IR whose data
+// layout cannot be honoured.
+LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend, bool checks_layout,
+                       Locator& locator);
 
 }  // namespace kiln
 

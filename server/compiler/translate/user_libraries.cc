@@ -3,6 +3,8 @@
 #include "server/compiler/ir/link.h"
 #include "server/compiler/ir/reader.h"
 #include "server/compiler/translate/checks.h"
+#include "server/compiler/translate/data_layout.h"
+#include "server/compiler/translate/repairs.h"
 
 namespace kiln {
 namespace {
@@ -22,7 +24,7 @@ std::unique_ptr<llvm::Module> ReadLibrary(Session& session, const v1::File& file
 
 }  // namespace
 
-LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, const Backend& backend,
+LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, Backend& backend,
                                 bool mixed_vendors, Locator& locator) {
   std::vector<const v1::File*> files;
   for (const v1::File& file : session.job.libraries()) files.push_back(&file);
@@ -38,6 +40,8 @@ LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, const Ba
              << "', and the target is '" << module.getTargetTriple().str() << "'";
     }
     if (failed(Verify(*library, mlir::FileLineColLoc::get(&session.context, file->name(), 0, 0))) ||
+        failed(CheckDataLayout(*library, module.getDataLayout(), session.location,
+                               "library '" + file->name() + "'")) ||
         failed(LinkLibrary(module, std::move(library)))) {
       return failure();
     }
@@ -46,13 +50,16 @@ LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, const Ba
   for (const llvm::Function& function : module) {
     // It would be compiled for that chip, into an object for this one.
     const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
-    if (module.getTargetTriple().isAMDGCN() && !chip.empty() && chip != backend.machine.chip) {
+    if (!backend.traits->runs_older_code && !chip.empty() && chip != backend.machine.chip) {
       return mlir::emitError(locator.OfUse(function))
              << "'" << function.getName() << "' comes from a library for " << chip
              << ", and the target is " << backend.label;
     }
   }
-  return CheckModule(session, module, backend, locator);
+  MakeDynamicSharedExternal(module);
+  return failure(failed(backend.AdoptSettings(module, locator)) ||
+                 failed(backend.Configure(module, locator)) ||
+                 failed(CheckModule(session, module, backend, locator)));
 }
 
 }  // namespace kiln

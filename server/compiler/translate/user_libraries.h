@@ -10,7 +10,7 @@ namespace kiln {
 
 // Links what `module` needs from the request's libraries, then from the target's. If
 // `mixed_vendors`, the request's libraries for the other vendor are passed over.
-LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, const Backend& backend,
+LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, Backend& backend,
                                 bool mixed_vendors, Locator& locator);
 
 }  // namespace kiln

@@ -12,8 +12,8 @@ class ChipTest : public testing::TestWithParam<const char*>, private Host {
  protected:
   ChipTest() { job_.set_max_nesting_depth(10); }
 
-  Environment MakeEnvironment(unsigned threads = 1) {
-    return {job_, *this, workspace_, workspace_.TakeContext(/*bare=*/false), threads};
+  Environment MakeEnvironment() {
+    return {job_, *this, workspace_, workspace_.TakeContext(/*bare=*/false)};
   }
 
   const task::DeviceLibraries libraries_;

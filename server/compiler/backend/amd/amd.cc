@@ -4,7 +4,11 @@
 #include "llvm/IR/Constants.h"
 #include "llvm/TargetParser/TargetParser.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "server/compiler/backend/amd/block_sizes.h"
 #include "server/compiler/backend/amd/libraries.h"
+#include "server/compiler/backend/amd/lowering.h"
+#include "server/compiler/backend/amd/repairs.h"
+#include "server/compiler/backend/amd/settings.h"
 #include "server/compiler/backend/amd/tools.h"
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/ir/address_spaces.h"
@@ -18,20 +22,6 @@ using mlir::ROCDL::ROCDLTargetAttr;
 
 constexpr char kTriple[] = "amdgcn-amd-amdhsa";
 constexpr char kAbiFlag[] = "amdhsa_code_object_version";
-constexpr unsigned kMaxWorkgroupSize = 1024;
-
-const VendorTraits kTraits = {
-    .name = "AMD",
-    .dialect = "rocdl",
-    .intrinsic_prefix = "llvm.amdgcn.",
-    .kernel_convention = llvm::CallingConv::AMDGPU_KERNEL,
-    .stack_address_space = 5,
-    .address_spaces = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9},
-    .syntax = Syntax::kAmdgpu,
-    .assembly_extension = "s",
-    .object_extension = "hsaco",
-    .fatbin_extension = "hsaco",
-};
 
 LogicalResult CheckAbi(llvm::StringRef chip, uint64_t abi, mlir::Location location) {
   if (abi != 400 && abi != 500 && abi != 600) {
@@ -52,10 +42,26 @@ class AmdBackend : public Backend {
     return label + " (wave" + std::to_string(subgroup_size) + ")";
   }
 
+  BlockSizes DeclaredBlockSizes(mlir::Operation* kernel) const override {
+    return DeclaredAmdBlockSizes(kernel);
+  }
+
+  void AllowBlockSize(mlir::Operation* kernel, int64_t threads) const override {
+    AllowAmdBlockSize(kernel, threads);
+  }
+
   LogicalResult CheckLowered(mlir::Operation*) const override { return success(); }
 
+  LogicalResult AdoptSettings(const llvm::Module& module, Locator& locator) override {
+    return AdoptAmdSettings(module, subgroup_size, machine, locator);
+  }
+
   LogicalResult Configure(llvm::Module& module, Locator& locator) override {
-    for (const llvm::Function& function : module) CheckAttributes(function, locator);
+    for (llvm::Function& function : module) {
+      CheckWorkGroupSizes(function, locator);
+      MoveAllocasToStack(function);
+      if (session_.options().fast_math()) KeepDivisionsDefined(function);
+    }
     auto* own =
         llvm::mdconst::dyn_extract_or_null<llvm::ConstantInt>(module.getModuleFlag(kAbiFlag));
     if (own == nullptr) {
@@ -88,11 +94,23 @@ class AmdBackend : public Backend {
     return success();
   }
 
+  std::string FindFault(const llvm::GlobalValue& symbol) const override {
+    return FindAmdNameFault(symbol);
+  }
+
+  llvm::Align AlignmentFor(const llvm::CallBase& call, uint64_t) const override {
+    // The loads that transpose, and those from global memory straight into shared.
+    const llvm::StringRef name = call.getCalledOperand()->getName();
+    return llvm::Align(name.contains(".tr") || name.contains(".lds") ? 16 : 1);
+  }
+
   bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const override {
     return symbol.getAddressSpace() == kSharedSpace;
   }
 
-  void PrepareCodegen(llvm::Module&) override {}
+  std::string GenerateCode(llvm::Module& module) override {
+    return session_.workspace.NewGenerator(machine).Run(module);
+  }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
     return AssembleHsaco(session_, assembly, machine, locator);
@@ -103,41 +121,6 @@ class AmdBackend : public Backend {
   }
 
  private:
-  // LLVM passes over these mistakes in silence, or reports them nowhere in particular.
-  void CheckAttributes(const llvm::Function& function, Locator& locator) const {
-    const auto error = [&] {
-      return mlir::emitError(locator.OfSymbol(function.getName()))
-             << "'" << function.getName() << "' ";
-    };
-    const llvm::Attribute sizes = function.getFnAttribute("amdgpu-flat-work-group-size");
-    if (sizes.isStringAttribute()) {
-      const auto [first, second] = sizes.getValueAsString().split(',');
-      unsigned min = 0;
-      unsigned max = 0;
-      if (first.trim().getAsInteger(10, min) || second.trim().getAsInteger(10, max) || min == 0 ||
-          min > max || max > kMaxWorkgroupSize) {
-        error() << "has the flat work group size \"" << sizes.getValueAsString()
-                << R"("; it must be "MIN,MAX", from 1 to )" << kMaxWorkgroupSize;
-      }
-    }
-    if (const llvm::MDNode* required = function.getMetadata("reqd_work_group_size")) {
-      uint64_t threads = 1;
-      for (const llvm::MDOperand& operand : required->operands()) {
-        const auto* size = llvm::mdconst::dyn_extract_or_null<llvm::ConstantInt>(operand);
-        threads = llvm::SaturatingMultiply(threads, size != nullptr ? size->getLimitedValue() : 0);
-      }
-      if (threads > kMaxWorkgroupSize) {
-        error() << "requires a work group size of " << threads << ", over the limit of "
-                << kMaxWorkgroupSize;
-      }
-    }
-    const std::string other = subgroup_size == 64 ? "wavefrontsize32" : "wavefrontsize64";
-    if (function.getFnAttribute("target-features").getValueAsString().contains("+" + other)) {
-      error() << "has the feature +" << other << ", and the target's wave size is "
-              << subgroup_size;
-    }
-  }
-
   Session& session_;
   AmdControls controls_;
 };
@@ -202,9 +185,29 @@ std::pair<llvm::StringRef, std::string> SplitTargetId(llvm::StringRef id,
   return {chip, all};
 }
 
+int64_t SharedBytes(llvm::StringRef chip) {
+  return int64_t{chip.starts_with("gfx125") ? 320 : chip == "gfx950" ? 160 : 64} << 10;
+}
+
 bool IsKnown(llvm::StringRef chip) { return AMDGPU::parseArchAMDGCN(chip) != AMDGPU::GK_NONE; }
 
 }  // namespace
+
+const VendorTraits kAmd = {
+    .name = "AMD",
+    .dialect = "rocdl",
+    .high_level_dialect = "amdgpu",
+    .intrinsic_prefix = "llvm.amdgcn.",
+    .kernel_convention = llvm::CallingConv::AMDGPU_KERNEL,
+    .address_spaces = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9},
+    .syntax = Syntax::kAmdgpu,
+    .only_line_directives = false,
+    .runs_older_code = false,
+    .states_figures_from = v1::ISA,
+    .assembly_extension = "s",
+    .object_extension = "hsaco",
+    .fatbin_extension = "hsaco",
+};
 
 const std::vector<std::string>& AmdChips() {
   static const auto* const chips = [] {
@@ -266,7 +269,7 @@ std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute attrib
                            .correct_sqrt = !fast && target.hasCorrectSqrt() && !options.fast_math(),
                            .unsafe_math = fast || target.hasUnsafeMath() || options.fast_math()});
   const int level = options.has_opt_level() ? static_cast<int>(options.opt_level()) : target.getO();
-  backend->traits = &kTraits;
+  backend->traits = &kAmd;
   // One name for each chip, whatever its aliases, since policies filter by it.
   const std::string name = AMDGPU::getArchNameAMDGCN(AMDGPU::parseArchAMDGCN(chip)).str();
   backend->label = name + target.getChip().drop_front(chip.size()).str();
@@ -275,13 +278,20 @@ std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute attrib
                            target.getAbi(), target.getFlags(), target.getLink());
   backend->machine = {target.getTriple().str(), name, feature_text, level};
   backend->subgroup_size = *wave_size;
+  // A grid's size is given in threads, in 32 bits.
+  constexpr int64_t kMaxGrid = std::numeric_limits<uint32_t>::max();
+  backend->limits = {.block = {kMaxBlockSize, kMaxBlockSize, kMaxBlockSize},
+                     .grid = {kMaxGrid, kMaxGrid, kMaxGrid},
+                     .shared_bytes = SharedBytes(name),
+                     .has_clusters = name.starts_with("gfx125")};
+  backend->lowering = MakeAmdLowering(*backend, options);
   backend->libraries = std::move(*libraries);
   return backend;
 }
 
 v1::Vendor DescribeAmd(Workspace& workspace) {
   v1::Vendor vendor;
-  vendor.set_name(kTraits.name.str());
+  vendor.set_name(kAmd.name.str());
   vendor.set_tools("lld " LLVM_VERSION_STRING);
   if (!workspace.libraries().Has("ocml.bc")) {
     vendor.set_missing(std::string("the ROCm device libraries, which math and printf need") +

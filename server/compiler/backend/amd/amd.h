@@ -9,6 +9,8 @@
 
 namespace kiln {
 
+extern const VendorTraits kAmd;
+
 // Every chip that LLVM can make code objects for.
 const std::vector<std::string>& AmdChips();
 

@@ -14,7 +14,6 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/VirtualFileSystem.h"
-#include "server/compiler/backend/amd/chunks.h"
 #include "server/compiler/backend/amd/tools.h"
 
 LLD_HAS_DRIVER(elf)
@@ -22,17 +21,46 @@ LLD_HAS_DRIVER(elf)
 namespace kiln {
 namespace {
 
-// Gives the relocatable object.
+// Gives the relocatable object, or nothing after an error. The text can include no file.
+std::string RunAssembler(const llvm::TargetMachine& machine, const std::string& assembly,
+                         llvm::function_ref<void(const llvm::SMDiagnostic&)> report) {
+  const llvm::Target& target = machine.getTarget();
+  const llvm::Triple& triple = machine.getTargetTriple();
+  const llvm::MCTargetOptions options;
+  // The parser changes it.
+  const std::unique_ptr<llvm::MCSubtargetInfo> subtarget(target.createMCSubtargetInfo(
+      triple, machine.getTargetCPU(), machine.getTargetFeatureString()));
+  llvm::SourceMgr sources(llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(assembly), {});
+  llvm::MCContext context(triple, machine.getMCAsmInfo(), machine.getMCRegisterInfo(),
+                          subtarget.get(), &sources, &options);
+  context.setDiagnosticHandler(
+      [&](const llvm::SMDiagnostic& diagnostic, auto&&...) { report(diagnostic); });
+  const std::unique_ptr<llvm::MCObjectFileInfo> file_info(
+      target.createMCObjectFileInfo(context, /*PIC=*/false));
+  context.setObjectFileInfo(file_info.get());
+
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  std::unique_ptr<llvm::MCAsmBackend> backend(
+      target.createMCAsmBackend(*subtarget, *machine.getMCRegisterInfo(), options));
+  std::unique_ptr<llvm::MCObjectWriter> writer = backend->createObjectWriter(stream);
+  const std::unique_ptr<llvm::MCStreamer> streamer(
+      target.createMCObjectStreamer(triple, context, std::move(backend), std::move(writer),
+                                    std::unique_ptr<llvm::MCCodeEmitter>(target.createMCCodeEmitter(
+                                        *machine.getMCInstrInfo(), context)),
+                                    *subtarget));
+  const std::unique_ptr<llvm::MCAsmParser> parser(
+      llvm::createMCAsmParser(sources, context, *streamer, *machine.getMCAsmInfo()));
+  const std::unique_ptr<llvm::MCTargetAsmParser> target_parser(
+      target.createMCAsmParser(*subtarget, *parser, *machine.getMCInstrInfo(), options));
+  parser->setTargetParser(*target_parser);
+  return parser->Run(/*NoInitialTextSection=*/false) ? "" : std::string(bytes);
+}
+
 FailureOr<std::string> Assemble(Session& session, const std::string& assembly,
                                 const MachineSpec& spec, Locator& locator) {
   const llvm::TargetMachine& machine = session.workspace.NewMachine(spec);
-  const auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-  if (const std::optional<std::string> rest = AssembleChunks(session, assembly, spec, *files)) {
-    bool quiet = true;
-    std::string object =
-        RunAmdAssembler(machine, *rest, files, [&](const auto&) { quiet = false; });
-    if (quiet && !object.empty()) return object;
-  }
   const auto report = [&](const llvm::SMDiagnostic& diagnostic) {
     if (diagnostic.getKind() > llvm::SourceMgr::DK_Warning) return;
     Emit(diagnostic.getKind() == llvm::SourceMgr::DK_Error ? v1::ERROR : v1::WARNING,
@@ -43,7 +71,7 @@ FailureOr<std::string> Assemble(Session& session, const std::string& assembly,
                 ? "; assembly cannot read the server's files"
                 : "");
   };
-  std::string object = RunAmdAssembler(machine, assembly, nullptr, report);
+  std::string object = RunAssembler(machine, assembly, report);
   if (object.empty() || session.has_errors()) return failure();
   return object;
 }
@@ -78,44 +106,6 @@ FailureOr<std::string> RunLinker(Session& session, std::string relocatable) {
 }
 
 }  // namespace
-
-std::string RunAmdAssembler(const llvm::TargetMachine& machine, const std::string& assembly,
-                            llvm::IntrusiveRefCntPtr<llvm::vfs::InMemoryFileSystem> files,
-                            llvm::function_ref<void(const llvm::SMDiagnostic&)> report) {
-  const llvm::Target& target = machine.getTarget();
-  const llvm::Triple& triple = machine.getTargetTriple();
-  const llvm::MCTargetOptions options;
-  // The parser changes it.
-  const std::unique_ptr<llvm::MCSubtargetInfo> subtarget(target.createMCSubtargetInfo(
-      triple, machine.getTargetCPU(), machine.getTargetFeatureString()));
-  llvm::SourceMgr sources(files ? std::move(files)
-                                : llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(assembly), {});
-  llvm::MCContext context(triple, machine.getMCAsmInfo(), machine.getMCRegisterInfo(),
-                          subtarget.get(), &sources, &options);
-  context.setDiagnosticHandler(
-      [&](const llvm::SMDiagnostic& diagnostic, auto&&...) { report(diagnostic); });
-  const std::unique_ptr<llvm::MCObjectFileInfo> file_info(
-      target.createMCObjectFileInfo(context, /*PIC=*/false));
-  context.setObjectFileInfo(file_info.get());
-
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  std::unique_ptr<llvm::MCAsmBackend> backend(
-      target.createMCAsmBackend(*subtarget, *machine.getMCRegisterInfo(), options));
-  std::unique_ptr<llvm::MCObjectWriter> writer = backend->createObjectWriter(stream);
-  const std::unique_ptr<llvm::MCStreamer> streamer(
-      target.createMCObjectStreamer(triple, context, std::move(backend), std::move(writer),
-                                    std::unique_ptr<llvm::MCCodeEmitter>(target.createMCCodeEmitter(
-                                        *machine.getMCInstrInfo(), context)),
-                                    *subtarget));
-  const std::unique_ptr<llvm::MCAsmParser> parser(
-      llvm::createMCAsmParser(sources, context, *streamer, *machine.getMCAsmInfo()));
-  const std::unique_ptr<llvm::MCTargetAsmParser> target_parser(
-      target.createMCAsmParser(*subtarget, *parser, *machine.getMCInstrInfo(), options));
-  parser->setTargetParser(*target_parser);
-  return parser->Run(/*NoInitialTextSection=*/false) ? "" : std::string(bytes);
-}
 
 FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
                                 const MachineSpec& machine, Locator& locator) {

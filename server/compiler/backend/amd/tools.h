@@ -6,17 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/VirtualFileSystem.h"
 #include "server/compiler/backend/backend.h"
 
 namespace kiln {
-
-// Gives the relocatable object, or nothing after an error. The text can include `files`,
-// which may be null, and nothing else. Threads can share the machine.
-std::string RunAmdAssembler(const llvm::TargetMachine& machine, const std::string& assembly,
-                            llvm::IntrusiveRefCntPtr<llvm::vfs::InMemoryFileSystem> files,
-                            llvm::function_ref<void(const llvm::SMDiagnostic&)> report);
 
 FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
                                 const MachineSpec& machine, Locator& locator);

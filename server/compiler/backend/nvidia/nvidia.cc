@@ -2,13 +2,14 @@
 
 #include <re2/re2.h>
 
-#include "llvm/IR/DIBuilder.h"
-#include "llvm/IR/DebugInfo.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "server/compiler/backend/nvidia/lowering.h"
+#include "server/compiler/backend/nvidia/repairs.h"
 #include "server/compiler/backend/nvidia/tools.h"
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/ir/link.h"
+#include "server/compiler/locate/line_tables.h"
 #include "server/compiler/runtime/names.h"
 
 namespace kiln {
@@ -17,20 +18,8 @@ namespace {
 using mlir::NVVM::NVVMTargetAttr;
 
 constexpr char kTriple[] = "nvptx64-nvidia-cuda";
+constexpr uint64_t kMaxStackBytes = 512 << 10;
 constexpr char kLibdevice[] = "libdevice.10.bc";
-
-const VendorTraits kTraits = {
-    .name = "NVIDIA",
-    .dialect = "nvvm",
-    .intrinsic_prefix = "llvm.nvvm.",
-    .kernel_convention = llvm::CallingConv::PTX_Kernel,
-    .stack_address_space = 0,
-    .address_spaces = {0, 1, 3, 4, 5, 6, 7, 101},
-    .syntax = Syntax::kPtx,
-    .assembly_extension = "ptx",
-    .object_extension = "cubin",
-    .fatbin_extension = "fatbin",
-};
 
 const llvm::MCSubtargetInfo& Tables() {
   static const llvm::MCSubtargetInfo* const tables = SubtargetTables(kTriple).release();
@@ -72,26 +61,6 @@ std::string AsBits(std::string type) {
   return type;
 }
 
-// Leaves the module with line directives and no DWARF sections.
-void KeepOnlyLineDirectives(llvm::Module& module) {
-  llvm::stripNonLineTableDebugInfo(module);
-  llvm::DebugInfoFinder finder;
-  finder.processModule(module);
-  if (auto* units = module.getNamedMetadata("llvm.dbg.cu")) module.eraseNamedMetadata(units);
-  llvm::DenseMap<llvm::DICompileUnit*, llvm::DICompileUnit*> replacements;
-  for (llvm::DICompileUnit* unit : finder.compile_units()) {
-    llvm::DIBuilder builder(module);
-    replacements[unit] = builder.createCompileUnit(unit->getSourceLanguage(), unit->getFile(),
-                                                   unit->getProducer(), /*isOptimized=*/true, "", 0,
-                                                   "", llvm::DICompileUnit::DebugDirectivesOnly);
-    builder.finalize();
-  }
-  for (llvm::DISubprogram* subprogram : finder.subprograms()) {
-    if (subprogram->getUnit() != nullptr)
-      subprogram->replaceUnit(replacements[subprogram->getUnit()]);
-  }
-}
-
 class NvidiaBackend : public Backend {
  public:
   NvidiaBackend(Session& session, std::vector<std::string> flags)
@@ -101,15 +70,29 @@ class NvidiaBackend : public Backend {
     // The version may be the chip's default, which only the PTX itself tells.
     llvm::LLVMContext context;
     llvm::Module empty("", context);
-    empty.setDataLayout(session_.workspace.NewMachine(machine).createDataLayout());
+    empty.setDataLayout(machine.DataLayout());
     const std::string ptx = session_.workspace.NewGenerator(machine).Run(empty);
     const llvm::StringRef version =
         llvm::StringRef(ptx).split(".version ").second.split('\n').first;
     return label + " with PTX version " + version.str();
   }
 
+  BlockSizes DeclaredBlockSizes(mlir::Operation* kernel) const override {
+    BlockSizes sizes = {.exact = kernel->getAttrOfType<mlir::DenseI32ArrayAttr>("nvvm.reqntid")};
+    if (const auto most = kernel->getAttrOfType<mlir::DenseI32ArrayAttr>("nvvm.maxntid"))
+      sizes.most = ThreadCount(most);
+    return sizes;
+  }
+
+  void AllowBlockSize(mlir::Operation*, int64_t) const override {}
+
   LogicalResult CheckLowered(mlir::Operation* module) const override {
     return llvm::cast<NVVMTargetAttr>(attribute).verifyTarget(module);
+  }
+
+  LogicalResult AdoptSettings(const llvm::Module& module, Locator&) override {
+    machine.short_pointers = module.getDataLayout().getPointerSizeInBits(kSharedSpace) == 32;
+    return success();
   }
 
   LogicalResult Configure(llvm::Module& module, Locator&) override {
@@ -131,7 +114,17 @@ class NvidiaBackend : public Backend {
       }
     }
     if (!Declares(module, "__nv_")) return success();
-    return LinkVendorLibrary(session_, module, kLibdevice);
+    if (failed(LinkVendorLibrary(session_, module, kLibdevice))) return failure();
+    if (!session_.options().fast_math()) RoundSquareRoots(module);
+    return success();
+  }
+
+  std::string FindFault(const llvm::GlobalValue& symbol) const override {
+    return FindPtxFault(symbol);
+  }
+
+  llvm::Align AlignmentFor(const llvm::CallBase& call, uint64_t bytes) const override {
+    return PtxAlignmentFor(call, bytes);
   }
 
   bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const override {
@@ -140,8 +133,39 @@ class NvidiaBackend : public Backend {
            llvm::is_contained(flags_, "--compile-only");
   }
 
+  std::string GenerateCode(llvm::Module& module) override {
+    LimitDebugInfo(module);
+    if (!session_.options().unordered_atomics()) FenceAtomics(module, session_.workspace, machine);
+    WidenOddIntegers(module);
+    const bool flushes_halves =
+        FlushesHalvesOnPurpose(module) || !session_.options().flush_to_zero();
+    return KeepHalfDenormals(session_.workspace.NewGenerator(machine).Run(module), flushes_halves);
+  }
+
+  FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
+    std::vector<std::string> flags = {"-arch", machine.chip, "--opt-level",
+                                      std::to_string(machine.opt_level)};
+    if (line_info_) flags.emplace_back("-lineinfo");
+    llvm::append_range(flags, flags_);
+    FailureOr<Object> object = AssemblePtx(session_, assembly, std::move(flags), locator);
+    if (failed(object)) return failure();
+    for (const v1::KernelReport& kernel : object->kernels) {
+      if (kernel.stack_bytes() <= kMaxStackBytes) continue;
+      return mlir::emitError(locator.OfSymbol(kernel.name()))
+             << "the stack of '" << kernel.name() << "' (" << kernel.stack_bytes()
+             << ") exceeds limit (" << kMaxStackBytes << "), the bytes that " << label
+             << " can give a thread";
+    }
+    return object;
+  }
+
+  FailureOr<std::string> Fatbin(const std::string& assembly, const Object& object) override {
+    return MakeFatbin(session_, machine.chip, assembly, object.bytes);
+  }
+
+ private:
   // The assembler refuses DWARF sections in optimized code.
-  void PrepareCodegen(llvm::Module& module) override {
+  void LimitDebugInfo(llvm::Module& module) {
     if (machine.opt_level == 0) return;
     const auto has = [&](llvm::DICompileUnit::DebugEmissionKind kind) {
       return llvm::any_of(module.debug_compile_units(), [&](llvm::DICompileUnit* unit) {
@@ -158,23 +182,17 @@ class NvidiaBackend : public Backend {
     line_info_ = true;
   }
 
-  FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
-    std::vector<std::string> flags = {"-arch", machine.chip, "--opt-level",
-                                      std::to_string(machine.opt_level)};
-    if (line_info_) flags.emplace_back("-lineinfo");
-    llvm::append_range(flags, flags_);
-    return AssemblePtx(session_, assembly, std::move(flags), locator);
-  }
-
-  FailureOr<std::string> Fatbin(const std::string& assembly, const Object& object) override {
-    return MakeFatbin(session_, machine.chip, assembly, object.bytes);
-  }
-
- private:
   Session& session_;
   std::vector<std::string> flags_;
   bool line_info_;
 };
+
+// The most that a block can opt in to, from the CUDA programming guide.
+int64_t SharedKibibytes(unsigned capability) {
+  if (capability < 80) return capability == 75 ? 64 : capability >= 70 ? 96 : 48;
+  if (capability == 80 || capability == 87) return 163;
+  return capability >= 90 && capability < 120 ? 227 : 99;
+}
 
 LogicalResult CheckChipAndFeatures(NVVMTargetAttr target, mlir::Location location) {
   const llvm::Triple triple(target.getTriple());
@@ -224,6 +242,22 @@ FailureOr<std::vector<std::string>> CollectFlags(Session& session, NVVMTargetAtt
 
 }  // namespace
 
+const VendorTraits kNvidia = {
+    .name = "NVIDIA",
+    .dialect = "nvvm",
+    .high_level_dialect = "nvgpu",
+    .intrinsic_prefix = "llvm.nvvm.",
+    .kernel_convention = llvm::CallingConv::PTX_Kernel,
+    .address_spaces = {0, 1, 3, 4, 5, 6, 7, 101},
+    .syntax = Syntax::kPtx,
+    .only_line_directives = true,
+    .runs_older_code = true,
+    .states_figures_from = v1::OBJECT,
+    .assembly_extension = "ptx",
+    .object_extension = "cubin",
+    .fatbin_extension = "fatbin",
+};
+
 const std::vector<std::string>& NvidiaChips() {
   static const auto* const chips = [] {
     auto* names = new std::vector<std::string>;
@@ -262,20 +296,26 @@ std::unique_ptr<Backend> MakeNvidiaBackend(Session& session, mlir::Attribute att
 
   const int level = options.has_opt_level() ? static_cast<int>(options.opt_level()) : target.getO();
   auto backend = std::make_unique<NvidiaBackend>(session, std::move(*flags));
-  backend->traits = &kTraits;
+  backend->traits = &kNvidia;
   backend->label = target.getChip();
   backend->attribute = NVVMTargetAttr::get(
       &session.context, level, target.getTriple(), target.getChip(), target.getFeatures(),
       target.getFlags(), target.getLink(), target.getVerifyTarget());
   backend->machine = {target.getTriple().str(), target.getChip().str(), target.getFeatures().str(),
                       level};
+  const unsigned capability = ComputeCapability(target.getChip());
+  backend->limits = {.block = {kMaxBlockSize, kMaxBlockSize, 64},
+                     .grid = {std::numeric_limits<int32_t>::max(), 65535, 65535},
+                     .shared_bytes = SharedKibibytes(capability) << 10,
+                     .has_clusters = capability >= 90};
+  backend->lowering = MakeNvidiaLowering(*backend);
   backend->libraries = std::move(*libraries);
   return backend;
 }
 
 v1::Vendor DescribeNvidia(Workspace& workspace) {
   v1::Vendor vendor;
-  vendor.set_name(kTraits.name.str());
+  vendor.set_name(kNvidia.name.str());
   vendor.set_tools(AssemblerVersion());
   if (vendor.tools().empty() || !workspace.libraries().Has(kLibdevice)) {
     vendor.set_missing(

@@ -9,6 +9,8 @@
 
 namespace kiln {
 
+extern const VendorTraits kNvidia;
+
 // Every chip that LLVM can write PTX for. The assembler knows fewer.
 const std::vector<std::string>& NvidiaChips();
 

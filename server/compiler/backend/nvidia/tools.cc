@@ -79,8 +79,8 @@ FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
   const size_t kernels = llvm::StringRef(ptx).count(".entry ");
   const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
                         ptx.size() <= kMaxBytesForThreads;
-  const std::string threads = std::to_string(std::clamp(session.threads, 1U, 9U));
-  if (threaded) flags.push_back("--split-compile=" + threads);
+  // The cubin notes the count, so it must not depend on the server.
+  if (threaded) flags.emplace_back("--split-compile=4");
 
   Assembled assembled = RunAssembler(ptx, flags);
   ReportAssemblerLog(assembled.errors + "\n" + assembled.info, ptx, session, locator);
@@ -91,11 +91,6 @@ FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
   if (assembled.cubin.empty()) {
     return mlir::emitError(session.location)
            << "nvPTXCompiler failed with code " << assembled.status << ": " << assembled.errors;
-  }
-  // The cubin notes its flags, and must not show how busy the server was.
-  const std::string noted = "-split-compile " + threads;
-  if (const size_t at = assembled.cubin.find(noted); threaded && at != std::string::npos) {
-    assembled.cubin[at + noted.size() - 1] = '1';
   }
   Object object = {std::move(assembled.cubin)};
   object.kernels = ReadKernelReports(assembled.info, ptx, object.bytes);

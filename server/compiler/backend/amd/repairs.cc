@@ -1,0 +1,67 @@
+#include "server/compiler/backend/amd/repairs.h"
+
+#include <re2/re2.h>
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/MDBuilder.h"
+#include "server/compiler/ir/address_spaces.h"
+#include "server/compiler/ir/kernels.h"
+
+namespace kiln {
+
+void MoveAllocasToStack(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* slot = llvm::dyn_cast<llvm::AllocaInst>(&instruction);
+    if (slot == nullptr || slot->getAddressSpace() != kGenericSpace) continue;
+    llvm::IRBuilder<> builder(slot);
+    llvm::AllocaInst* moved =
+        builder.CreateAlloca(slot->getAllocatedType(), kPrivateSpace, slot->getArraySize());
+    moved->setAlignment(slot->getAlign());
+    // These may refer only to the slot itself, and are mere hints.
+    for (llvm::User* user : llvm::make_early_inc_range(slot->users())) {
+      if (auto* marker = llvm::dyn_cast<llvm::LifetimeIntrinsic>(user))
+        marker->setArgOperand(0, llvm::PoisonValue::get(slot->getType()));
+    }
+    slot->replaceAllUsesWith(builder.CreateAddrSpaceCast(moved, slot->getType()));
+    slot->eraseFromParent();
+  }
+}
+
+void KeepDivisionsDefined(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    // By a constant, the optimizer takes the reciprocal only where that is safe.
+    if (instruction.getOpcode() != llvm::Instruction::FDiv) continue;
+    instruction.setHasApproxFunc(false);
+    if (!llvm::isa<llvm::Constant>(instruction.getOperand(1)))
+      instruction.setHasAllowReciprocal(false);
+    if (instruction.getType()->getScalarType()->isFloatTy()) {
+      instruction.setMetadata(llvm::LLVMContext::MD_fpmath,
+                              llvm::MDBuilder(function.getContext()).createFPMath(2.5F));
+    }
+  }
+}
+
+std::string FindAmdNameFault(const llvm::GlobalValue& symbol) {
+  static const RE2 plain(R"([A-Za-z_$.][\w$.]*)");
+  static const RE2 reserved(
+      R"(([vsa]|acc|ttmp)\d+|(exec|vcc|flat_scratch|xnack_mask|tba|tma)(_lo|_hi)?|(src_)?(execz|vccz|scc|lds_direct|pops_exiting_wave_id|(shared|private)_(base|limit))|m0|null|pc|\.)");
+  const std::string name = symbol.getName().str();
+  const auto* function = llvm::dyn_cast<llvm::Function>(&symbol);
+  if (function != nullptr && IsKernel(*function)) {
+    return RE2::FullMatch(name, plain) ? ""
+                                       : "has a name that the AMD assembler does not take; use "
+                                         "only letters, digits and '_$.', and no digit first";
+  }
+  if (symbol.getAddressSpace() == kSharedSpace) return "";
+  if (RE2::FullMatch(name, reserved))
+    return "has the name of a register, which the AMD assembler does not take";
+  const bool is_printable =
+      llvm::all_of(name, [](char c) { return llvm::isPrint(c) && c != '"' && c != '\\'; });
+  return is_printable ? ""
+                      : "has a name that the AMD assembler does not take; use printable ASCII "
+                        "without quotes or backslashes";
+}
+
+}  // namespace kiln

@@ -1,0 +1,146 @@
+// What lowering refuses before it starts, so that the error is in the user's terms.
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "server/compiler/lower/memory.h"
+#include "server/compiler/lower/rewrites.h"
+
+namespace kiln {
+namespace {
+
+namespace arith = mlir::arith;
+namespace gpu = mlir::gpu;
+namespace memref = mlir::memref;
+namespace vector = mlir::vector;
+
+// Why no GPU can hold a value of this type, or null.
+const char* FindFault(mlir::Type type) {
+  if (llvm::isa<mlir::TensorType>(type)) return "bufferize tensors into memrefs first";
+  if (const auto shaped = llvm::dyn_cast<mlir::VectorType>(type); shaped && shaped.isScalable())
+    return "GPUs have no scalable vectors";
+  if (auto shaped = llvm::dyn_cast<mlir::MemRefType>(type); shaped && !shaped.isStrided())
+    return "only strided layouts can be lowered";
+  if (llvm::isa<mlir::Float80Type, mlir::FloatTF32Type>(type)) return "GPUs have no such floats";
+  if (type.isInteger(0)) return "an integer needs at least one bit";
+  if (const auto complex = llvm::dyn_cast<mlir::ComplexType>(type))
+    return FindFault(complex.getElementType());
+  const auto shaped = llvm::dyn_cast<mlir::ShapedType>(type);
+  return shaped ? FindFault(shaped.getElementType()) : nullptr;
+}
+
+LogicalResult CheckSignature(mlir::FunctionOpInterface function, bool bare_pointers) {
+  for (const mlir::Type type :
+       llvm::concat<const mlir::Type>(function.getArgumentTypes(), function.getResultTypes())) {
+    const auto memref = llvm::dyn_cast<mlir::BaseMemRefType>(type);
+    const char* fault = FindFault(type);
+    if (fault == nullptr && bare_pointers && memref &&
+        !mlir::LLVMTypeConverter::canConvertToBarePtr(memref)) {
+      fault = "a bare pointer needs a static shape and layout";
+    }
+    if (fault != nullptr)
+      return function.emitError() << "@" << function.getName() << " takes or gives " << type << "; "
+                                  << fault;
+  }
+  return success();
+}
+
+LogicalResult CheckAllocation(const Lowering& lowering, mlir::Operation* op) {
+  const auto type = llvm::cast<mlir::MemRefType>(op->getResult(0).getType());
+  if (IsShared(type)) {
+    if (type.hasStaticShape() && type.getLayout().isIdentity()) return success();
+    return op->emitOpError() << "in shared memory needs a static shape and no layout; for a size "
+                                "that the launch gives, use gpu.dynamic_shared_memory";
+  }
+  if (llvm::isa<memref::AllocaOp>(op)) {
+    const auto space = llvm::dyn_cast_if_present<gpu::AddressSpaceAttr>(type.getMemorySpace());
+    if (!space || IsPrivate(type)) return success();
+    return op->emitOpError() << "cannot put global memory on the stack";
+  }
+  if (IsPrivate(type) || lowering.converter.getIndexTypeBitwidth() == 64) return success();
+  return op->emitOpError() << "on the heap needs an index of 64 bits";
+}
+
+LogicalResult CheckMemory(const Lowering& lowering, mlir::Operation* op) {
+  if (llvm::isa<memref::AllocOp, memref::AllocaOp, memref::ReallocOp>(op))
+    return CheckAllocation(lowering, op);
+  if (llvm::isa<memref::CopyOp>(op) &&
+      llvm::any_of(op->getOperandTypes(), llvm::IsaPred<mlir::UnrankedMemRefType>)) {
+    return op->emitOpError() << "needs ranked memrefs; cast them first";
+  }
+  if (auto address = llvm::dyn_cast<memref::ExtractAlignedPointerAsIndexOp>(op);
+      address && lowering.converter.getIndexTypeBitwidth() < 64 &&
+      !IsShared(address.getSource().getType())) {
+    return op->emitOpError() << "needs an index of 64 bits, to hold an address";
+  }
+  const bool is_atomic = llvm::isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op);
+  if (!is_atomic && !llvm::isa<vector::TypeCastOp>(op)) return success();
+  const mlir::Type element =
+      mlir::getElementTypeOrSelf(mlir::getElementTypeOrSelf(op->getResult(0)));
+  if (!element.isIntOrFloat() ||
+      llvm::is_contained({8U, 16U, 32U, 64U}, element.getIntOrFloatBitWidth()))
+    return success();
+  return op->emitOpError() << "needs elements of 8, 16, 32 or 64 bits, not " << element;
+}
+
+LogicalResult CheckOperands(const Lowering& lowering, mlir::Operation* op) {
+  const auto element = [](mlir::Value value) { return mlir::getElementTypeOrSelf(value); };
+  if (llvm::isa<gpu::AllReduceOp, gpu::SubgroupReduceOp>(op) &&
+      !element(op->getResult(0)).isSignlessIntOrFloat()) {
+    return op->emitOpError() << "needs signless integers, such as i32";
+  }
+  if (llvm::isa<gpu::SubgroupBroadcastOp>(op) &&
+      !lowering.converter.convertType(op->getResult(0).getType())) {
+    return op->emitOpError() << "cannot move " << op->getResult(0).getType() << " between lanes";
+  }
+  if (auto print = llvm::dyn_cast<gpu::PrintfOp>(op)) {
+    for (const mlir::Type type : print.getArgs().getTypes()) {
+      if (type.isIntOrFloat() && type.getIntOrFloatBitWidth() > 64)
+        return op->emitOpError() << "cannot print " << type;
+    }
+  }
+  if (auto narrowing = llvm::dyn_cast<arith::TruncFOp>(op);
+      narrowing && narrowing.getRoundingmode()) {
+    // Upstream's intrinsic for this is one that neither back end honours.
+    if (narrowing.getRoundingmode() != arith::RoundingMode::to_nearest_even)
+      return op->emitOpError() << "can round only to_nearest_even";
+    narrowing.removeRoundingmodeAttr();
+  }
+  if (auto contraction = llvm::dyn_cast<vector::ContractionOp>(op)) {
+    const mlir::Type sum = element(contraction.getAcc());
+    for (const mlir::Type factor : {element(contraction.getLhs()), element(contraction.getRhs())}) {
+      const bool widens = factor.isSignlessIntOrFloat() && sum.isSignlessIntOrFloat() &&
+                          factor.isInteger() == sum.isInteger() &&
+                          factor.getIntOrFloatBitWidth() < sum.getIntOrFloatBitWidth();
+      if (factor != sum && !widens)
+        return op->emitOpError() << "cannot widen " << factor << " to " << sum;
+    }
+  }
+  return success();
+}
+
+LogicalResult CheckOperation(const Lowering& lowering, mlir::Operation* op) {
+  const llvm::StringRef name = op->getName().getStringRef();
+  if (name == "vector.print")
+    return op->emitOpError() << "calls the host's runtime; use gpu.printf";
+  if (auto function = llvm::dyn_cast<mlir::FunctionOpInterface>(op);
+      function && failed(CheckSignature(function, lowering.options.bare_pointers())))
+    return failure();
+  for (const mlir::Type type : op->getResultTypes()) {
+    if (const char* fault = FindFault(type))
+      return op->emitOpError() << "gives " << type << "; " << fault;
+  }
+  return failure(failed(CheckMemory(lowering, op)) || failed(CheckOperands(lowering, op)) ||
+                 failed(lowering.backend.lowering->Check(op)));
+}
+
+}  // namespace
+
+LogicalResult CheckOperations(const Lowering& lowering) {
+  return failure(
+      lowering.module
+          ->walk<mlir::WalkOrder::PreOrder>(
+              [&](mlir::Operation* op) -> mlir::WalkResult { return CheckOperation(lowering, op); })
+          .wasInterrupted());
+}
+
+}  // namespace kiln

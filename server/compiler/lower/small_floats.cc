@@ -1,0 +1,88 @@
+// Floats that the libraries or the chip cannot compute in.
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "server/compiler/lower/rewrites.h"
+
+namespace kiln {
+namespace {
+
+namespace arith = mlir::arith;
+namespace gpu = mlir::gpu;
+using mlir::Type;
+using mlir::Value;
+
+bool IsTiny(Type type) {
+  const auto element = llvm::dyn_cast<mlir::FloatType>(mlir::getElementTypeOrSelf(type));
+  return element && element.getIntOrFloatBitWidth() <= 8;
+}
+
+bool IsTinyOrBf16(Type type) { return IsTiny(type) || mlir::getElementTypeOrSelf(type).isBF16(); }
+
+// Rounds an f64 to an f32 whose last bit is set if anything was lost. Rounding that again, to
+// a much smaller type, gives what rounding once would.
+Value RoundToOdd(Builder& builder, Value wide) {
+  using Predicate = arith::CmpFPredicate;
+  const Value nearest = Resize(builder, wide, builder.getF32Type());
+  const Value kept =
+      mlir::math::AbsFOp::create(builder, Resize(builder, nearest, builder.getF64Type()));
+  const Value exact = mlir::math::AbsFOp::create(builder, wide);
+  const auto bit = [&](Predicate predicate) {
+    return Resize(builder, arith::CmpFOp::create(builder, predicate, kept, exact),
+                  builder.getI32Type());
+  };
+  Value bits =
+      arith::BitcastOp::create(builder, WithElement(wide.getType(), builder.getI32Type()), nearest);
+  bits = arith::SubIOp::create(builder, bits, bit(Predicate::OGT));
+  bits = arith::OrIOp::create(builder, bits, bit(Predicate::ONE));
+  return arith::BitcastOp::create(builder, nearest.getType(), bits);
+}
+
+Value ConvertThroughF32(Builder& builder, mlir::Operation* conversion) {
+  const Value from = conversion->getOperand(0);
+  const Value middle = mlir::getElementTypeOrSelf(from).isF64()
+                           ? RoundToOdd(builder, from)
+                           : Resize(builder, from, builder.getF32Type());
+  return Resize(builder, middle, mlir::getElementTypeOrSelf(conversion->getResult(0)));
+}
+
+void ComputeInF32(mlir::Operation* op, bool (*is_small)(Type)) {
+  Builder builder(op->getLoc(), op);
+  for (mlir::OpOperand& operand : op->getOpOperands()) {
+    if (is_small(operand.get().getType()))
+      operand.set(Resize(builder, operand.get(), builder.getF32Type()));
+  }
+  builder.setInsertionPointAfter(op);
+  for (mlir::OpResult result : op->getResults()) {
+    const Type type = result.getType();
+    if (!is_small(type)) continue;
+    result.setType(WithElement(type, builder.getF32Type()));
+    const Value narrowed = Resize(builder, result, mlir::getElementTypeOrSelf(type));
+    result.replaceAllUsesExcept(narrowed, narrowed.getDefiningOp());
+  }
+}
+
+}  // namespace
+
+bool PromoteSmallFloats(gpu::GPUModuleOp module) {
+  std::vector<mlir::Operation*> tiny;
+  module.walk([&](mlir::Operation* op) {
+    const bool is_math = llvm::isa<mlir::math::MathDialect>(op->getDialect());
+    if (is_math && !IsTiny(op->getOperand(0).getType())) return ComputeInF32(op, IsTinyOrBf16);
+    if ((is_math || llvm::isa<arith::ArithDialect>(op->getDialect())) &&
+        (llvm::any_of(op->getOperandTypes(), IsTiny) ||
+         llvm::any_of(op->getResultTypes(), IsTiny))) {
+      tiny.push_back(op);
+    }
+  });
+  for (mlir::Operation* op : tiny) {
+    if (llvm::isa<arith::ExtFOp, arith::TruncFOp>(op)) {
+      Replace(op, [&](Builder& builder) { return ConvertThroughF32(builder, op); });
+    } else if (!llvm::isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp,
+                          arith::ScalingExtFOp, arith::ScalingTruncFOp>(op)) {
+      ComputeInF32(op, IsTiny);
+    }
+  }
+  return !tiny.empty();
+}
+
+}  // namespace kiln

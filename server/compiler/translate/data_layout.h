@@ -1,0 +1,16 @@
+#ifndef KILN_SERVER_COMPILER_TRANSLATE_DATA_LAYOUT_H_
+#define KILN_SERVER_COMPILER_TRANSLATE_DATA_LAYOUT_H_
+
+#include "llvm/IR/Module.h"
+#include "server/compiler/runtime/session.h"
+
+namespace kiln {
+
+// IR has its data layout built into it, as sizes and offsets. This refuses a module that uses a
+// type which `target` would lay out otherwise. `subject` names the module in the error.
+LogicalResult CheckDataLayout(const llvm::Module& module, const llvm::DataLayout& target,
+                              mlir::Location location, const llvm::Twine& subject);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_TRANSLATE_DATA_LAYOUT_H_

@@ -1,0 +1,161 @@
+// The executor runs kernels on the CPU, from their optimized LLVM IR, and fails whatever a GPU
+// would not define. It is a library with the part of the CUDA driver's API that the numeric
+// suite calls, so that the suite drives it and a real GPU with the same code. A "module" is
+// IR text for either vendor.
+#include <cstdio>
+#include <cstring>
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/AsmParser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+#include "server/compiler/ir/address_spaces.h"
+#include "tests/executor/interpreter.h"
+
+namespace kiln::executor {
+namespace {
+
+constexpr unsigned kMaxThreads = 1024;
+
+// One module is loaded at a time, and unloading it frees all memory.
+struct Device {
+  std::string chip;
+  unsigned wave_size = 32;
+  bool backwards = false;
+  Memory memory;
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::Module> module;
+  std::unique_ptr<Globals> globals;
+  std::string error;
+};
+
+Device device;
+
+// Gives the driver's status: 0, or 1 with the reason in `device.error`.
+int Try(llvm::function_ref<void()> work) {
+  try {
+    work();
+    return 0;
+  } catch (const std::exception& failure) {
+    device.error = failure.what();
+    return 1;
+  }
+}
+
+std::vector<unsigned> Numbers(const llvm::Function& kernel, llvm::StringRef attribute) {
+  std::vector<unsigned> numbers;
+  for (const llvm::StringRef word :
+       llvm::split(kernel.getFnAttribute(attribute).getValueAsString(), ',')) {
+    if (unsigned number = 0; llvm::to_integer(word, number)) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+void CheckBlockSize(const llvm::Function& kernel, const Block& block) {
+  const auto product = [](const std::vector<unsigned>& sizes) { return llvm::product_of(sizes); };
+  std::vector<unsigned> allowed = Numbers(kernel, "amdgpu-flat-work-group-size");
+  if (kernel.hasFnAttribute("nvvm.maxntid"))
+    allowed = {1, product(Numbers(kernel, "nvvm.maxntid"))};
+  if (kernel.hasFnAttribute("nvvm.reqntid"))
+    allowed.assign(2, product(Numbers(kernel, "nvvm.reqntid")));
+  if (allowed.empty()) allowed = {1, kMaxThreads};
+  if (block.thread_count() < allowed[0] || block.thread_count() > allowed[1]) {
+    Fail("the kernel does not allow a block of " + llvm::Twine(block.thread_count()) + " threads");
+  }
+}
+
+void Launch(llvm::Function& kernel, Dimensions grid, Dimensions size, unsigned shared_bytes,
+            uint8_t** parameters) {
+  const llvm::DataLayout& layout = device.module->getDataLayout();
+  Block block = {device.memory, layout, grid, size, device.wave_size, device.chip};
+  CheckBlockSize(kernel, block);
+  Values arguments;
+  for (const llvm::Argument& parameter : kernel.args()) {
+    arguments.push_back(Decode(parameter.getType(), parameters[parameter.getArgNo()], layout));
+  }
+  const unsigned count = grid[0] * grid[1] * grid[2];
+  for (unsigned i = 0; i < count; ++i) {
+    const unsigned number = device.backwards ? count - 1 - i : i;
+    block.id = {number % grid[0], number / grid[0] % grid[1], number / grid[0] / grid[1]};
+    device.globals->RenewShared(shared_bytes);
+    RunBlock(block, *device.globals, kernel, arguments, device.backwards);
+  }
+  std::fputs(block.output.c_str(), stdout);
+}
+
+uint8_t* Bytes(uint64_t address, size_t size) {
+  return device.memory.Access(address, size, 1, kGlobalSpace, /*write=*/false, {});
+}
+
+}  // namespace
+
+extern "C" {
+
+// Not the driver's. Round 1 has other junk than round 0, and the opposite schedule.
+int KilnConfigure(const char* chip, unsigned wave_size, int round) {
+  device.chip = chip;
+  device.wave_size = wave_size;
+  device.backwards = round == 1;
+  SetJunkByte(round == 1 ? 0xFF : 0x5A);
+  return 0;
+}
+
+int cuGetErrorString(int, const char** text) {
+  *text = device.error.c_str();
+  return 0;
+}
+
+int cuModuleLoadData(void** module, const char* text) {
+  return Try([&] {
+    device.context = std::make_unique<llvm::LLVMContext>();
+    llvm::SMDiagnostic error;
+    device.module = llvm::parseAssemblyString(text, error, *device.context);
+    if (device.module == nullptr) Fail(error.getMessage());
+    device.globals = std::make_unique<Globals>(*device.module, device.memory);
+    *module = device.module.get();
+  });
+}
+
+int cuModuleUnload(void*) {
+  device.globals.reset();
+  device.module.reset();
+  device.memory = Memory();
+  return 0;
+}
+
+int cuModuleGetFunction(void** function, void*, const char* name) {
+  return Try([&] {
+    *function = device.module->getFunction(name);
+    if (*function == nullptr) Fail("there is no such kernel");
+  });
+}
+
+int cuMemAlloc_v2(uint64_t* address, size_t size) {
+  *address = device.memory.Allocate(size, 256, kGlobalSpace);
+  return 0;
+}
+
+int cuMemFree_v2(uint64_t address) {
+  device.memory.Free(address);
+  return 0;
+}
+
+int cuMemcpyHtoD_v2(uint64_t to, const void* from, size_t size) {
+  return Try([&] { std::memcpy(Bytes(to, size), from, size); });
+}
+
+int cuMemcpyDtoH_v2(void* to, uint64_t from, size_t size) {
+  return Try([&] { std::memcpy(to, Bytes(from, size), size); });
+}
+
+int cuLaunchKernel(llvm::Function* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned x, unsigned y, unsigned z, unsigned shared_bytes, void* /*stream*/,
+                   uint8_t** parameters, void** /*extra*/) {
+  return Try(
+      [&] { Launch(*kernel, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes, parameters); });
+}
+
+int cuCtxSynchronize() { return 0; }
+
+}  // extern "C"
+
+}  // namespace kiln::executor

@@ -1,0 +1,73 @@
+"""Which cases run under which settings, and how one is compiled and run."""
+
+import os
+import zlib
+from typing import Any
+
+import pytest
+from support.compiles import Compiled, compile_text
+from support.programs import ROOT, Daemon
+
+from numeric import (  # noqa: F401  Each registers its cases.
+    arithmetic,
+    collectives,
+    complex_numbers,
+    control,
+    linalg,
+    matrices,
+    memory,
+    reported,
+    vectors,
+)
+from numeric.kernel import CASES, Case, Kernel, Setting
+from numeric.replay import Driver, DriverError
+
+EXECUTOR = ROOT / "build/tests/executor/libkiln_executor.so"
+NVIDIA = ["sm_80", "sm_90"]
+AMD = ["gfx942", "gfx1100", "gfx1100:wavefrontsize64+"]
+FLAGS = ["--index-bits=32", "--bare-pointers", "--fast-math", "--ftz", "-O0"]
+FULL = os.environ.get("KILN_FULL") == "1"
+
+
+def settings_for(case: Case, targets: list[str], full: bool = FULL) -> list[Setting]:
+    """Each target with each flag. The short form has each flag on only one of the targets."""
+    chosen = []
+    for number, flags in enumerate([(), *((flag,) for flag in FLAGS)]):
+        fitting = [each for t in targets if case.applies(each := Setting(t, flags))]
+        if flags and fitting and not full:
+            fitting = [fitting[(zlib.crc32(case.name.encode()) + number) % len(fitting)]]
+        chosen += fitting
+    return chosen
+
+
+def all_runs(targets: list[str], full: bool = FULL) -> list[tuple[Case, Setting]]:
+    return [(case, each) for case in CASES for each in settings_for(case, targets, full)]
+
+
+def for_each_run(targets: list[str]) -> Any:
+    runs = [pytest.param(*run, id=f"{run[0].name}-{run[1]}") for run in all_runs(targets)]
+    return pytest.mark.parametrize(("case", "setting"), runs)
+
+
+def compile_kernel(daemon: Daemon, kernel: Kernel, *more: str) -> Compiled:
+    flags = ["--target", kernel.setting.target, *kernel.setting.flags, *kernel.flags]
+    return compile_text(daemon, kernel.source(), *flags, *more)
+
+
+def execute(ir: bytes, kernel: Kernel) -> list[str]:
+    """Runs both rounds on the CPU, and gives a line for each wrong result."""
+    executor, launch, wrong = Driver(str(EXECUTOR)), kernel.launch(), []
+    for round_ in (0, 1):
+        executor.call("KilnConfigure", kernel.setting.chip.encode(), kernel.setting.wave, round_)
+        wrong += executor.run(ir, launch)
+    return wrong
+
+
+def check_on_executor(daemon: Daemon, kernel: Kernel) -> None:
+    """Runs the optimized IR of a compile, which must also give an object."""
+    ir = compile_kernel(daemon, kernel, "--dump", "optimized").dump
+    if kernel.traps:
+        with pytest.raises(DriverError, match=kernel.traps):
+            execute(ir, kernel)
+    elif wrong := execute(ir, kernel):
+        pytest.fail("\n".join(wrong[:10]), pytrace=False)
