@@ -39,9 +39,11 @@ add_library(kiln_server STATIC
   service/compilation.cc
   service/compile_calls.cc
   service/dispatcher.cc
+  service/division.cc
   service/engine.cc
   service/http_port.cc
   service/metrics.cc
+  service/product.cc
   service/response_builder.cc
   service/server.cc
   service/toolchain.cc

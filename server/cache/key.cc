@@ -24,7 +24,8 @@ Key Sha256(std::initializer_list<std::string_view> parts) {
   return key;
 }
 
-// In both, only the last part varies in length.
+// In these two the parts are not delimited, which is safe because all but the last have a
+// fixed length.
 Key JobKey(std::string_view fingerprint, std::string_view job) {
   return Sha256({"kiln job 1\n", Sha256({fingerprint}), job});
 }

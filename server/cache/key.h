@@ -18,8 +18,8 @@ Key Sha256(std::initializer_list<std::string_view> parts);
 // `job` is a serialized `task::Task` that holds only the job.
 Key JobKey(std::string_view fingerprint, std::string_view job);
 
-// `task` is a serialized `task::Task` that holds only a Split, a Unit or a Package. The
-// key of a request is that of its Split.
+// `task` is a serialized `task::Task` that holds no job. The key of a request is that of
+// its Split.
 Key TaskKey(const Key& job, std::string_view task);
 
 }  // namespace kiln

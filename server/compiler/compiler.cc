@@ -77,8 +77,7 @@ task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
   workspace_->Tidy();
   const bool runs_user_passes = task.has_split() && !task.job().options().pass_pipeline().empty();
   mlir::MLIRContext& context = workspace_->TakeContext(/*bare=*/runs_user_passes);
-  task::TaskResult result =
-      Dispatch({task.job(), host, *workspace_, context, std::max(task.threads(), 1U)}, task);
+  task::TaskResult result = Dispatch({task.job(), host, *workspace_, context, 1}, task);
   if (result.tainted()) workspace_->Abandon();
   return result;
 }

@@ -35,7 +35,7 @@ class Executor {
   // there is none.
   virtual void Prepare(bool idle) = 0;
 
-  virtual task::TaskResult Run(Work& work, uint32_t threads) = 0;
+  virtual task::TaskResult Run(Work& work) = 0;
 };
 
 // Compiles on the calling thread, which needs `kCompilerStackBytes` of stack.

@@ -62,7 +62,7 @@ void Pool::Submit(const std::string& client, const std::shared_ptr<Work>& work) 
   slot->wake.notify_one();
 }
 
-std::shared_ptr<Work> Pool::Take(Slot& slot, bool was_idle, uint32_t& threads) {
+std::shared_ptr<Work> Pool::Take(Slot& slot, bool was_idle) {
   Lock lock(mutex_);
   while (!queue_.empty() && !stopping_) {
     std::shared_ptr<Work> work = queue_.Pop().lock();
@@ -70,7 +70,6 @@ std::shared_ptr<Work> Pool::Take(Slot& slot, bool was_idle, uint32_t& threads) {
     slot.work = work;
     slot.started = Clock::now();
     ++busy_;
-    threads = 1;
     return work;
   }
   idle_.insert(was_idle ? idle_.begin() : idle_.end(), &slot);
@@ -78,7 +77,6 @@ std::shared_ptr<Work> Pool::Take(Slot& slot, bool was_idle, uint32_t& threads) {
   while (!slot.work && !stopping_ && lock.WaitUntil(slot.wake, until)) {
   }
   std::erase(idle_, &slot);
-  threads = 1 + idle_.size();
   return slot.work;
 }
 
@@ -97,11 +95,10 @@ void Pool::Drive(Slot& slot) {
           : MakeProcessExecutor(libraries_, options_.limits, {started, lost});
   for (bool idle = false; !Stopping();) {
     executor->Prepare(idle);
-    uint32_t threads = 1;
-    const std::shared_ptr<Work> work = Take(slot, idle, threads);
+    const std::shared_ptr<Work> work = Take(slot, idle);
     idle = work == nullptr;
     if (idle) continue;
-    task::TaskResult result = executor->Run(*work, threads);
+    task::TaskResult result = executor->Run(*work);
     {
       Lock lock(mutex_);
       --busy_;

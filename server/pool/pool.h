@@ -57,7 +57,7 @@ class Pool {
 
   void Drive(Slot& slot);
   // Gives nothing after a second without work.
-  std::shared_ptr<Work> Take(Slot& slot, bool was_idle, uint32_t& threads);
+  std::shared_ptr<Work> Take(Slot& slot, bool was_idle);
   bool Stopping() const;
 
   const PoolOptions options_;

@@ -47,18 +47,14 @@ class Conversation {
         channel_(worker.socket(), [this](short events) { return Wait(events); }) {}
 
   // Gives nothing if the worker died or has to.
-  std::optional<task::TaskResult> Run(uint32_t threads) {
+  std::optional<task::TaskResult> Run() {
     SharedPage& page = worker_.page();
     page.received = false;
     page.cancelled = false;
     page.step = Step::kRead;
     page.claims_any_unit = work_.ClaimsAnyUnit();
     worker_.TakeOutput();
-    task::Task rest;
-    rest.set_threads(threads);
-    if (!channel_.Send(FrameKind::kTask, {work_.job(), work_.task(), rest.SerializeAsString()})) {
-      return std::nullopt;
-    }
+    if (!channel_.Send(FrameKind::kTask, {work_.job(), work_.task()})) return std::nullopt;
     while (const std::optional<Frame> frame = channel_.Receive()) {
       if (frame->kind == FrameKind::kResult) {
         task::TaskResult result;
@@ -143,13 +139,13 @@ class ProcessExecutor final : public Executor {
     if (!worker_) Start();
   }
 
-  task::TaskResult Run(Work& work, uint32_t threads) override {
+  task::TaskResult Run(Work& work) override {
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
       if (!worker_ && !Start()) continue;
       used_ = true;
       trimmed_ = false;
       Conversation conversation(*worker_, work, limits_);
-      if (std::optional<task::TaskResult> result = conversation.Run(threads)) {
+      if (std::optional<task::TaskResult> result = conversation.Run()) {
         tainted_ = result->tainted() || result->only_unit().tainted();
         back_off_ = 0ms;
         return std::move(*result);

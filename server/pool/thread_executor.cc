@@ -29,12 +29,11 @@ class ThreadExecutor final : public Executor {
     if (!idle) compiler_.Prepare();
   }
 
-  task::TaskResult Run(Work& work, uint32_t threads) override {
+  task::TaskResult Run(Work& work) override {
     task::Task task;
     if (!task.ParseFromString(work.job()) || !task.MergeFromString(work.task())) {
       return Interrupted(work, v1::OUTCOME_CRASHED, "the compiler could not read its task");
     }
-    task.set_threads(threads);
     const Clock::time_point deadline = After(limits_.time);
     DirectHost host(work, deadline);
     task::TaskResult result = compiler_.Run(task, host);

@@ -39,25 +39,30 @@ task::Task PackageTask(const task::Plan& plan, const std::vector<Product>& units
 
 void Compilation::Start(v1::CompileRequest request, std::string client) {
   packaged_ = request.options().emit() == v1::EMIT_MLIR;
-  job_ = engine_.MakeJob(request);
+  context_ = engine_.MakeJob(request);
   task::Task split;
   split.mutable_split()->mutable_input()->Swap(request.mutable_input());
   split.mutable_split()->mutable_targets()->Swap(request.mutable_targets());
   std::string task = split.SerializeAsString();
-  if (!job_.key.empty()) {
-    key_ = TaskKey(job_.key, task);
+  if (!context_.job.key.empty()) {
+    key_ = TaskKey(context_.job.key, task);
     if (Replay()) return;
     Lock lock(mutex_);
     entry_ = std::make_shared<cache::Entry>();
   }
-  job_.client = std::move(client);
-  job_.call_client = [weak = weak_from_this()](v1::HookCall call) {
+  context_.client = std::move(client);
+  context_.call_client = [weak = weak_from_this()](v1::HookCall call) {
     if (const auto self = weak.lock()) return self->CallClient(std::move(call));
     v1::HookReply reply;
     reply.set_reject("the client has gone");
     return reply;
   };
-  Hold(engine_.dispatcher().Run(job_, std::move(task), key_, Weakly(&Compilation::OnSplit)));
+  context_.post = [weak = weak_from_this()](std::function<void()> function) {
+    if (const auto self = weak.lock()) return self->responder_->Post(std::move(function));
+    // Another request still wants a task that this one began.
+    function();
+  };
+  Hold(engine_.dispatcher().Run(context_, std::move(task), key_, Weakly(&Compilation::OnSplit)));
 }
 
 bool Compilation::Replay() {
@@ -90,7 +95,7 @@ void Compilation::OnSplit(const Product& split) {
     Lock lock(mutex_);
     if (ended_) return;
     split_ = split.entry;
-    Absorb(split);
+    MergeResult(split);
     if (outcome_ != v1::OUTCOME_SUCCESS || (count == 0 && !packaged_)) return Finish();
     units_.resize(count);
     units_left_ = count;
@@ -106,7 +111,8 @@ void Compilation::RunUnits(const EntryPtr& split) {
   const task::Plan& plan = split->result().plan();
   for (int i = 0; i < plan.units_size(); ++i) {
     auto done = Weakly([i](Compilation& self, const Product& unit) { self.OnUnit(i, unit); });
-    if (!Hold(engine_.dispatcher().RunUnit(job_, plan.units(i), std::move(done)))) return;
+    if (!Hold(engine_.dispatcher().RunCached(context_, UnitTask(plan.units(i)), std::move(done))))
+      return;
   }
 }
 
@@ -116,7 +122,7 @@ void Compilation::OnUnit(int index, const Product& unit) {
     Lock lock(mutex_);
     if (ended_) return;
     if (!key_.empty()) engine_.cache()->Count(unit.tier);
-    Absorb(unit, index);
+    MergeResult(unit, index);
     for (const v1::Output& output : unit.result().outputs()) {
       if (!CountOutput(output)) return;
       if (!packaged_ || IsDump(output)) Deliver(output, index, unit.tier, packaged_);
@@ -135,15 +141,15 @@ void Compilation::OnUnit(int index, const Product& unit) {
 
 void Compilation::RunPackage(const task::Task& task) {
   std::string bytes = task.SerializeAsString();
-  Key key = job_.key.empty() ? Key() : TaskKey(job_.key, bytes);
-  Hold(engine_.dispatcher().Run(job_, std::move(bytes), std::move(key),
+  Key key = context_.job.key.empty() ? Key() : TaskKey(context_.job.key, bytes);
+  Hold(engine_.dispatcher().Run(context_, std::move(bytes), std::move(key),
                                 Weakly(&Compilation::OnPackage)));
 }
 
 void Compilation::OnPackage(const Product& package) {
   Lock lock(mutex_);
   if (ended_) return;
-  Absorb(package);
+  MergeResult(package);
   // The output is a hit if all of its objects were, in the slowest tier of any.
   v1::CacheTier tier = v1::CACHE_MISS;
   for (const Product& unit : units_) tier = std::max(tier, unit.tier);
@@ -218,7 +224,7 @@ bool Compilation::Hold(Ticket ticket) {
   return !ended_;
 }
 
-void Compilation::Absorb(const Product& product, int unit) {
+void Compilation::MergeResult(const Product& product, int unit) {
   const task::TaskResult& result = product.result();
   // The outcomes are declared from best to worst.
   outcome_ = std::clamp(result.outcome(), outcome_, v1::OUTCOME_CRASHED);

@@ -64,7 +64,7 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   // False if the compilation has ended, which drops the ticket.
   bool Hold(Ticket ticket);
 
-  void Absorb(const Product& product, int unit = -1) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void MergeResult(const Product& product, int unit = -1) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Deliver(const v1::Output& output, int index, v1::CacheTier tier, bool remember)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(v1::Outcome outcome, std::string_view stage, std::string message)
@@ -77,7 +77,7 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   const std::shared_ptr<Responder> responder_;
   HookExchange hooks_;
   // Set by `Start`, before any other event needs them.
-  JobContext job_;
+  JobContext context_;
   Key key_;
   bool packaged_ = false;
 

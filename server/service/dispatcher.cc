@@ -1,10 +1,12 @@
 #include "server/service/dispatcher.h"
 
-#include <algorithm>
+#include <set>
 #include <utility>
+#include <vector>
+
+#include "server/service/division.h"
 
 namespace kiln {
-namespace {
 
 std::string UnitTask(const task::Unit& unit) {
   task::Task task;
@@ -12,60 +14,59 @@ std::string UnitTask(const task::Unit& unit) {
   return task.SerializeAsString();
 }
 
-bool IsError(const v1::Diagnostic& diagnostic) { return diagnostic.severity() == v1::ERROR; }
-
-Product MakeProduct(task::TaskResult result, Key key) {
-  // Whatever a worker says, an error is never a success.
-  if (result.outcome() == v1::OUTCOME_SUCCESS ? std::ranges::any_of(result.diagnostics(), IsError)
-                                              : result.outcome() == v1::OUTCOME_UNSPECIFIED) {
-    result.set_outcome(v1::OUTCOME_FAILED);
-  }
-  std::vector<v1::Timing> timings(result.timings().begin(), result.timings().end());
-  delete result.release_only_unit();
-  google::protobuf::RepeatedPtrField<v1::Timing>().Swap(result.mutable_timings());
-  auto entry = std::make_shared<cache::Entry>();
-  *entry->mutable_result() = std::move(result);
-  return {.entry = std::move(entry), .key = std::move(key), .timings = std::move(timings)};
-}
-
-}  // namespace
-
-// One task on its way, and the tickets that wait for it.
+// One task on its way, and the tickets that wait for it. Those tickets own it, and so does
+// the pool while the task runs.
 class Dispatcher::Flight final : public Work, public std::enable_shared_from_this<Flight> {
  public:
-  Flight(const Ticket& first, bool unit)
-      : Work(first.job_.bytes, first.task_),
+  Flight(const Ticket& first, bool cached)
+      : Work(first.context_.job.bytes, first.task_),
         owner_(first.dispatcher_),
-        job_key_(first.job_.key),
+        context_(first.context_),
         key_(first.key_),
-        is_unit_(unit),
-        call_client_(first.job_.call_client) {}
+        cached_(cached) {}
 
   // Both need the dispatcher's mutex.
-  void Join(const std::shared_ptr<Ticket>& ticket) {
+  void AddTicket(const std::shared_ptr<Ticket>& ticket) {
     tickets_.push_back(ticket);
     ticket->flight_ = shared_from_this();
-    ++interested_;
+    ++live_tickets_;
   }
-  void Leave() {
-    if (--interested_ > 0) return;
+  void RemoveTicket() {
+    if (--live_tickets_ > 0) return;
     abandoned_ = true;
     Unlist();
   }
 
+  void QueueFor(const std::string& client) {
+    {
+      Lock lock(owner_.mutex_);
+      if (!clients_.insert(client).second) return;
+    }
+    if (const auto pieces = division()) return pieces->QueueFor(client);
+    owner_.pool_.Submit(client, shared_from_this());
+  }
+
+  // Null unless the task has divided its unit.
+  std::shared_ptr<Division> division() const {
+    Lock lock(owner_.mutex_);
+    return division_;
+  }
+
   bool Abandoned() const override { return abandoned_; }
-  bool ClaimsAnyUnit() const override { return job_key_.empty(); }
-  v1::HookReply CallClient(v1::HookCall call) override { return call_client_(std::move(call)); }
+  bool ClaimsAnyUnit() const override { return context_.job.key.empty(); }
+  v1::HookReply CallClient(v1::HookCall call) override {
+    return context_.call_client ? context_.call_client(std::move(call)) : v1::HookReply();
+  }
 
   bool ClaimOnlyUnit(const task::Unit& unit) override {
-    const Key key = ClaimsAnyUnit() ? Key() : TaskKey(job_key_, UnitTask(unit));
+    const Key key = ClaimsAnyUnit() ? Key() : TaskKey(context_.job.key, UnitTask(unit));
     Cache::Found found = key.empty() ? Cache::Found() : owner_.cache_->Get(key);
     Lock lock(owner_.mutex_);
     if (found.entry) {
       claim_.cached = std::make_shared<Product>(Product{std::move(found.entry), key, found.tier});
       return false;
     }
-    // Another flight may have the unit, or may have landed since the lookup.
+    // Another flight may have the unit, or may have finished it since the lookup.
     if (!key.empty() && (unlisted_ || owner_.cache_->Peek(key) ||
                          !owner_.flights_.emplace(key, weak_from_this()).second)) {
       return false;
@@ -75,29 +76,22 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   }
 
   void Finish(task::TaskResult result) override {
-    Claim claim;
-    {
-      Lock lock(owner_.mutex_);
-      claim = claim_;
+    owner_.metrics_.TaskRan(result);
+    if (result.has_only_unit()) return FinishSplitAndUnit(std::move(result));
+    if (task::Task own; IsDivided(result) && own.ParseFromString(task()) && own.has_unit()) {
+      return Divide(std::move(*own.mutable_unit()), std::move(result), &Flight::Complete);
     }
-    std::shared_ptr<const Product> only_unit = claim.cached;
-    if (result.has_only_unit()) {
-      only_unit =
-          std::make_shared<Product>(MakeProduct(std::move(*result.mutable_only_unit()), claim.key));
-      Store(*only_unit);
-      owner_.metrics_.StagesRan(only_unit->timings);
-    } else if (!claim.target.empty()) {
+    const Claim claim = this->claim();
+    if (!claim.target.empty()) {
       // The worker died on the unit.
       for (v1::Diagnostic& diagnostic : *result.mutable_diagnostics()) {
         diagnostic.set_module(claim.module);
         diagnostic.set_target(claim.target);
       }
     }
-    Product product = MakeProduct(std::move(result), key_);
-    product.only_unit = std::move(only_unit);
-    if (is_unit_) Store(product);
-    owner_.metrics_.TaskRan(product.timings);
-    Deliver(product);
+    Product product = MakeProduct(std::move(result), {});
+    product.only_unit = claim.cached;
+    Complete(std::move(product));
   }
 
  private:
@@ -109,19 +103,64 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     std::string target;
   };
 
-  void Store(const Product& unit) const {
-    const task::TaskResult& result = unit.result();
-    if (!unit.key.empty() && result.outcome() == v1::OUTCOME_SUCCESS && !result.tainted()) {
-      owner_.cache_->Put(unit.key, unit.entry);
+  Claim claim() const {
+    Lock lock(owner_.mutex_);
+    return claim_;
+  }
+
+  void FinishSplitAndUnit(task::TaskResult result) {
+    task::TaskResult unit_result = std::move(*result.mutable_only_unit());
+    const Product split = MakeProduct(std::move(result), {});
+    const auto complete = [split](Flight& self, Product unit) {
+      unit.key = self.claim().key;
+      self.Store(unit);
+      Product both = split;
+      both.only_unit = std::make_shared<Product>(std::move(unit));
+      self.Complete(std::move(both));
+    };
+    const task::Plan& plan = split.result().plan();
+    if (IsDivided(unit_result) && plan.units_size() == 1) {
+      return Divide(plan.units(0), std::move(unit_result), complete);
+    }
+    complete(*this, MakeProduct(std::move(unit_result), {}));
+  }
+
+  // Calls `joined` with the unit's whole product, unless every ticket has gone by then.
+  void Divide(task::Unit unit, task::TaskResult divided,
+              std::function<void(Flight&, Product)> joined) {
+    const auto division = std::make_shared<Division>(
+        owner_, context_, std::move(unit), std::move(divided),
+        [weak = weak_from_this(), joined = std::move(joined)](Product product) {
+          if (const auto self = weak.lock()) joined(*self, std::move(product));
+        });
+    std::set<std::string> clients;
+    {
+      Lock lock(owner_.mutex_);
+      division_ = division;
+      clients = clients_;
+    }
+    for (const std::string& client : clients) division->QueueFor(client);
+    division->Start();
+  }
+
+  void Store(const Product& product) const {
+    const task::TaskResult& result = product.result();
+    if (!product.key.empty() && result.outcome() == v1::OUTCOME_SUCCESS && !result.tainted()) {
+      owner_.cache_->Put(product.key, product.entry);
     }
   }
 
-  void Deliver(const Product& product) {
+  void Complete(Product product) {
+    product.key = key_;
+    if (cached_) Store(product);
     std::vector<std::weak_ptr<Ticket>> tickets;
+    // Destroyed with no lock held, since it owns tickets.
+    std::shared_ptr<Division> division;
     {
       Lock lock(owner_.mutex_);
       Unlist();
       tickets.swap(tickets_);
+      division.swap(division_);
     }
     for (const std::weak_ptr<Ticket>& waiting : tickets) {
       const std::shared_ptr<Ticket> ticket = waiting.lock();
@@ -132,7 +171,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
         ticket->done_(*product.only_unit);
       } else {
         // It wanted only the unit, and the failure may belong to the rest of this input.
-        owner_.Board(ticket, /*unit=*/true);
+        owner_.AssignFlight(ticket, /*cached=*/true);
       }
     }
   }
@@ -144,82 +183,92 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   }
 
   Dispatcher& owner_;
-  const Key job_key_;
+  const JobContext context_;
   const Key key_;
-  const bool is_unit_;
-  const std::function<v1::HookReply(v1::HookCall)> call_client_;
+  // A success goes into the cache.
+  const bool cached_;
   std::atomic<bool> abandoned_ = false;
 
   // Guarded by the dispatcher's mutex.
   Claim claim_;
   std::vector<std::weak_ptr<Ticket>> tickets_;
-  size_t interested_ = 0;
+  size_t live_tickets_ = 0;
+  std::set<std::string> clients_;
+  std::shared_ptr<Division> division_;
   bool unlisted_ = false;
 };
 
-Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, JobContext job, std::string task, Key key,
+Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, JobContext context, std::string task, Key key,
                            Callback done)
     : dispatcher_(dispatcher),
-      job_(std::move(job)),
+      context_(std::move(context)),
       task_(std::make_shared<std::string>(std::move(task))),
       key_(std::move(key)),
       done_(std::move(done)) {}
 
 Dispatcher::Ticket::~Ticket() {
   Lock lock(dispatcher_.mutex_);
-  if (flight_) flight_->Leave();
+  if (flight_) flight_->RemoveTicket();
+}
+
+std::shared_ptr<Dispatcher::Flight> Dispatcher::Ticket::flight() const {
+  Lock lock(dispatcher_.mutex_);
+  return flight_;
 }
 
 std::string_view Dispatcher::Ticket::stage() const {
-  Lock lock(dispatcher_.mutex_);
-  return flight_ ? flight_->stage() : "queue";
+  const std::shared_ptr<Flight> own = flight();
+  if (!own) return "queue";
+  const std::shared_ptr<Division> division = own->division();
+  return division ? division->stage() : own->stage();
 }
 
-std::shared_ptr<Dispatcher::Ticket> Dispatcher::Run(const JobContext& job, std::string task,
+void Dispatcher::Ticket::QueueFor(const std::string& client) {
+  if (const std::shared_ptr<Flight> own = flight()) own->QueueFor(client);
+}
+
+std::shared_ptr<Dispatcher::Ticket> Dispatcher::Run(const JobContext& context, std::string task,
                                                     Key key, Callback done) {
-  return Issue(job, std::move(task), std::move(key), std::move(done), /*unit=*/false);
+  std::shared_ptr<Ticket> ticket(
+      new Ticket(*this, context, std::move(task), std::move(key), std::move(done)));
+  AssignFlight(ticket, /*cached=*/false);
+  return ticket;
 }
 
-std::shared_ptr<Dispatcher::Ticket> Dispatcher::RunUnit(const JobContext& job,
-                                                        const task::Unit& unit, Callback done) {
-  std::string task = UnitTask(unit);
-  Key key = job.key.empty() ? Key() : TaskKey(job.key, task);
+std::shared_ptr<Dispatcher::Ticket> Dispatcher::RunCached(const JobContext& context,
+                                                          std::string task, Callback done) {
+  Key key = context.job.key.empty() ? Key() : TaskKey(context.job.key, task);
   if (Cache::Found found = key.empty() ? Cache::Found() : cache_->Get(key); found.entry) {
     done({std::move(found.entry), std::move(key), found.tier});
     return nullptr;
   }
-  return Issue(job, std::move(task), std::move(key), std::move(done), /*unit=*/true);
-}
-
-std::shared_ptr<Dispatcher::Ticket> Dispatcher::Issue(const JobContext& job, std::string task,
-                                                      Key key, Callback done, bool unit) {
   std::shared_ptr<Ticket> ticket(
-      new Ticket(*this, job, std::move(task), std::move(key), std::move(done)));
-  Board(ticket, unit);
+      new Ticket(*this, context, std::move(task), std::move(key), std::move(done)));
+  AssignFlight(ticket, /*cached=*/true);
   return ticket;
 }
 
-void Dispatcher::Board(const std::shared_ptr<Ticket>& ticket, bool unit) {
+void Dispatcher::AssignFlight(const std::shared_ptr<Ticket>& ticket, bool cached) {
   const Key& key = ticket->key_;
   std::shared_ptr<Flight> flight;
-  EntryPtr landed;
+  EntryPtr finished;
   {
     Lock lock(mutex_);
     if (const auto found = flights_.find(key); found != flights_.end()) {
       flight = found->second.lock();
       metrics_.TaskShared();
-    } else if (unit && !key.empty()) {
-      // Its flight may have landed since the caller's lookup.
-      landed = cache_->Peek(key);
+    } else if (cached && !key.empty()) {
+      // An equal task may have finished since the caller's lookup.
+      finished = cache_->Peek(key);
     }
-    if (!flight && !landed) {
-      flight = std::make_shared<Flight>(*ticket, unit);
+    if (!flight && !finished) {
+      flight = std::make_shared<Flight>(*ticket, cached);
       if (!key.empty()) flights_[key] = flight;
     }
-    if (flight) flight->Join(ticket);
+    if (flight) flight->AddTicket(ticket);
   }
-  if (landed) return ticket->done_({std::move(landed), key, v1::CACHE_MEMORY});
-  pool_.Submit(ticket->job_.client, flight);
+  if (finished) return ticket->done_({std::move(finished), key, v1::CACHE_MEMORY});
+  flight->QueueFor(ticket->context_.client);
 }
 
 }  // namespace kiln

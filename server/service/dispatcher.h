@@ -1,8 +1,9 @@
 // Stands between requests and the pool: equal tasks in flight share one run, and the
-// results of units go into the cache.
+// results of units and pieces go into the cache. A unit that is divided stays in flight
+// until its pieces have been joined, so callers only ever see its whole result.
 //
 // Threading: all methods are thread-safe. Callbacks run with no lock held, on a thread of
-// the pool or inside `Run`.
+// the pool, inside `Run`, or inside a function given to `JobContext::post`.
 #ifndef KILN_SERVER_SERVICE_DISPATCHER_H_
 #define KILN_SERVER_SERVICE_DISPATCHER_H_
 
@@ -10,37 +11,33 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "server/base/mutex.h"
 #include "server/cache/cache.h"
 #include "server/pool/pool.h"
 #include "server/service/metrics.h"
+#include "server/service/product.h"
 
 namespace kiln {
 
-// What the tasks of one request share.
-struct JobContext {
-  // A serialized `task::Task` that holds only the job.
+struct SerializedJob {
+  // A `task::Task` that holds only the job.
   std::shared_ptr<const std::string> bytes;
-  // Empty if the request neither uses the cache nor shares work.
+  // Empty if its tasks neither use the cache nor share work.
   Key key;
-  // Whose turn in the queue its tasks take.
-  std::string client;
-  std::function<v1::HookReply(v1::HookCall)> call_client;
 };
 
-// What a task gave, or the cache in its place.
-struct Product {
-  const task::TaskResult& result() const { return entry->result(); }
-
-  // Without `timings` and `only_unit`.
-  EntryPtr entry;
-  Key key;
-  v1::CacheTier tier = v1::CACHE_MISS;
-  std::vector<v1::Timing> timings;
-  // Of a Split with one unit: that unit's product, if it is known already.
-  std::shared_ptr<const Product> only_unit;
+// What the tasks of one request share.
+struct JobContext {
+  SerializedJob job;
+  // The job that pieces run with, which holds only the server's limits.
+  SerializedJob piece_job;
+  // Whose turn in the queue its tasks take.
+  std::string client;
+  // Null for tasks that have no client hooks.
+  std::function<v1::HookReply(v1::HookCall)> call_client;
+  // Runs a function soon, on a thread that may wait for the cache.
+  std::function<void(std::function<void()>)> post;
 };
 
 class Dispatcher {
@@ -56,13 +53,16 @@ class Dispatcher {
     ~Ticket();
     // As in `Diagnostic.stage`.
     std::string_view stage() const;
+    // Lets the task start in this client's turn too, if that comes first.
+    void QueueFor(const std::string& client);
 
    private:
     friend class Dispatcher;
-    Ticket(Dispatcher& dispatcher, JobContext job, std::string task, Key key, Callback done);
+    Ticket(Dispatcher& dispatcher, JobContext context, std::string task, Key key, Callback done);
+    std::shared_ptr<Flight> flight() const;
 
     Dispatcher& dispatcher_;
-    const JobContext job_;
+    const JobContext context_;
     const std::shared_ptr<const std::string> task_;
     const Key key_;
     const Callback done_;
@@ -75,16 +75,16 @@ class Dispatcher {
       : pool_(pool), cache_(cache), metrics_(metrics) {}
 
   // `task` is a serialized `task::Task` without a job. Equal tasks have equal keys; with
-  // an empty key, nothing is shared or stored.
-  std::shared_ptr<Ticket> Run(const JobContext& job, std::string task, Key key, Callback done);
+  // an empty key, nothing is shared.
+  std::shared_ptr<Ticket> Run(const JobContext& context, std::string task, Key key, Callback done);
 
-  // As `Run`, but looks in the cache first, which can block.
-  std::shared_ptr<Ticket> RunUnit(const JobContext& job, const task::Unit& unit, Callback done);
+  // As `Run`, but looks in the cache first, which can block, and stores a success there.
+  // A hit gives no ticket.
+  std::shared_ptr<Ticket> RunCached(const JobContext& context, std::string task, Callback done);
 
  private:
-  std::shared_ptr<Ticket> Issue(const JobContext& job, std::string task, Key key, Callback done,
-                                bool unit);
-  void Board(const std::shared_ptr<Ticket>& ticket, bool unit);
+  // Gives the ticket to the flight that has its key, or to a new one.
+  void AssignFlight(const std::shared_ptr<Ticket>& ticket, bool cached);
 
   Pool& pool_;
   Cache* const cache_;
@@ -93,6 +93,9 @@ class Dispatcher {
   // A Split that has claimed its only unit is here under both keys.
   std::unordered_map<Key, std::weak_ptr<Flight>> flights_ ABSL_GUARDED_BY(mutex_);
 };
+
+// A serialized `task::Task` that holds only the unit.
+std::string UnitTask(const task::Unit& unit);
 
 }  // namespace kiln
 

@@ -25,9 +25,7 @@ absl::Status StatusOf(const task::TaskResult& result, const std::string& subject
 
 // The daemon's own tasks take turns with the clients'.
 JobContext OwnJob(std::string bytes) {
-  return {.bytes = std::make_shared<std::string>(std::move(bytes)),
-          .client = "kilnd",
-          .call_client = [](const v1::HookCall&) { return v1::HookReply(); }};
+  return {.job = {std::make_shared<std::string>(std::move(bytes))}, .client = "kilnd"};
 }
 
 std::string ServerJob(const EngineOptions& options, const v1::Policy& policy) {
@@ -92,6 +90,8 @@ absl::Status Engine::Boot() {
   if (!works.ok()) return works;
   toolchain_ = trial->result().toolchain();
   toolchain_.set_fingerprint(*fingerprint);
+  piece_job_.bytes = std::make_shared<std::string>(ServerJob(options_, {}));
+  piece_job_.key = JobKey(*fingerprint, *piece_job_.bytes);
   return policy.get();
 }
 
@@ -147,7 +147,8 @@ JobContext Engine::MakeJob(v1::CompileRequest& request) const {
     Lock lock(mutex_);
     *bytes += server_job_;
   }
-  return {.bytes = bytes, .key = shared ? JobKey(toolchain_.fingerprint(), *bytes) : Key()};
+  if (!shared) return {.job = {bytes}, .piece_job = {piece_job_.bytes}};
+  return {.job = {bytes, JobKey(toolchain_.fingerprint(), *bytes)}, .piece_job = piece_job_};
 }
 
 v1::Info Engine::GetInfo() {

@@ -67,6 +67,7 @@ class Engine {
   const Clock::time_point started_ = Clock::now();
   task::DeviceLibraries libraries_;
   v1::Toolchain toolchain_;
+  SerializedJob piece_job_;
   Metrics metrics_;
   std::unique_ptr<Cache> cache_;
   std::unique_ptr<Pool> pool_;

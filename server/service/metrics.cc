@@ -97,15 +97,13 @@ void Metrics::RequestEnded(Ending ending, Seconds elapsed) {
   }
 }
 
-void Metrics::TaskRan(std::span<const v1::Timing> timings) {
+void Metrics::TaskRan(const task::TaskResult& result) {
   series_->tasks.Increment();
-  StagesRan(timings);
-}
-
-void Metrics::StagesRan(std::span<const v1::Timing> timings) {
-  for (const v1::Timing& timing : timings) {
-    const auto stage = series_->stages.find(timing.stage());
-    if (stage != series_->stages.end()) stage->second->Observe(timing.seconds());
+  for (const task::TaskResult* part : {&result, &result.only_unit()}) {
+    for (const v1::Timing& timing : part->timings()) {
+      const auto stage = series_->stages.find(timing.stage());
+      if (stage != series_->stages.end()) stage->second->Observe(timing.seconds());
+    }
   }
 }
 

@@ -6,12 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 
 #include "kiln/v1/kiln.pb.h"
 #include "server/base/mutex.h"
+#include "server/compiler/task.pb.h"
 
 namespace kiln {
 
@@ -48,8 +48,7 @@ class Metrics {
   ~Metrics();
 
   void RequestEnded(Ending ending, Seconds elapsed);
-  void TaskRan(std::span<const v1::Timing> timings);
-  void StagesRan(std::span<const v1::Timing> timings);
+  void TaskRan(const task::TaskResult& result);
   // A task joined an equal one in flight.
   void TaskShared();
 

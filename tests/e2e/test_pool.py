@@ -212,16 +212,6 @@ def test_stalled_and_dead_clients_are_dropped(program: Path) -> None:
                 pass
 
 
-def test_idle_workers_lend_their_threads(program: Path) -> None:
-    with Served(program, "--jobs", 3, "--no-cache") as daemon:
-        wait_until(lambda: daemon.client.compile("m threads").objects == [b"3"], "three threads")
-        busy = [daemon.client.start(request("m wait")) for _ in range(2)]
-        daemon.wait_for("kiln_workers_busy", 2)
-        assert daemon.client.compile("m threads").objects == [b"1"]
-        for call in busy:
-            call.stream.cancel()
-
-
 @pytest.mark.parametrize("how", ["signal", "call"])
 def test_stopping_frees_the_socket_and_then_drains(program: Path, how: str) -> None:
     with Served(program, "--jobs", 1) as daemon:

@@ -2,7 +2,8 @@
 // a hang or a huge output at will, and sanitizers need not wade through LLVM.
 //
 // Each line that is not blank is a module, "NAME VERB [ARGUMENT]". Its object is that line
-// and the target. See `Perform` for the verbs.
+// and the target. See `Perform` for the verbs. "NAME divide PIECE,PIECE..." makes a piece of
+// each "VERB[:ARGUMENT]", and joins them into a list of what it was given.
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -18,6 +19,7 @@
 #include <string>
 #include <thread>
 
+#include "absl/strings/str_split.h"
 #include "server/compiler/compiler.h"
 #include "server/compiler/locate/location_table.h"
 
@@ -73,7 +75,9 @@ void Perform(const std::string& verb, const std::string& argument, const task::T
   if (verb == "fail" || verb == "flood") result.set_outcome(v1::OUTCOME_FAILED);
   if (verb == "taint") result.set_tainted(true);
   if (verb == "big") object.append(number, 'x');
-  if (verb == "threads") object = std::to_string(task.threads());
+  if (verb == "job") object = task.job().ShortDebugString();
+  // Waits until a file exists, which a confined worker cannot see.
+  while (verb == "await" && access(argument.c_str(), F_OK) != 0) std::this_thread::sleep_for(1ms);
   if (verb == "abilities") object = Abilities(argument);
   if (verb == "sleep") std::this_thread::sleep_for(number * 1ms);
   while (verb == "hang") std::this_thread::sleep_for(1s);
@@ -90,12 +94,48 @@ void Perform(const std::string& verb, const std::string& argument, const task::T
   }
 }
 
-task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Host& host) {
-  host.Enter(Step::kCodegen);
+// A success that took one second in `step`.
+task::TaskResult Begin(Step step, Host& host) {
+  host.Enter(step);
   task::TaskResult result = Success();
   v1::Timing& timing = *result.add_timings();
-  timing.set_stage("codegen");
+  timing.set_stage(std::string(StepName(step)));
   timing.set_seconds(1);
+  return result;
+}
+
+task::TaskResult CompilePiece(const task::Task& task, Host& host) {
+  task::TaskResult result = Begin(Step::kAssemble, host);
+  std::string object = task.piece().bitcode();
+  const std::pair<std::string, std::string> words = absl::StrSplit(object, ':');
+  Perform(words.first, words.second, task, host, result, object);
+  if (result.outcome() == v1::OUTCOME_SUCCESS) result.add_outputs()->set_data(object);
+  return result;
+}
+
+task::TaskResult JoinPieces(const task::Task& task, Host& host) {
+  const task::Join& join = task.join();
+  task::TaskResult result = Begin(Step::kPackage, host);
+  *result.mutable_diagnostics() = join.divided().diagnostics();
+  // What the daemon should have removed shows in the timings, or fails the unit.
+  result.mutable_timings()->MergeFrom(join.divided().timings());
+  *result.mutable_pieces() = join.divided().pieces();
+  std::string object = join.divided().join_state();
+  for (const task::TaskResult& piece : join.pieces()) {
+    object += " " + (piece.outputs().empty() ? v1::Outcome_Name(piece.outcome())
+                                             : piece.outputs(0).data());
+  }
+  for (const v1::File& library : task.job().libraries()) object += " with " + library.content();
+  if (join.unit().module() == "again") result.add_pieces();
+  v1::Output& output = *result.add_outputs();
+  output.set_module(join.unit().module());
+  output.set_extension("o");
+  output.set_data(object);
+  return result;
+}
+
+task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Host& host) {
+  task::TaskResult result = Begin(Step::kCodegen, host);
   std::string name;
   std::string verb;
   std::string argument;
@@ -114,6 +154,16 @@ task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Hos
     result.set_outcome(v1::OUTCOME_FAILED);
   }
   if (result.outcome() != v1::OUTCOME_SUCCESS) return result;
+  if (verb == "divide") {
+    for (const absl::string_view text : absl::StrSplit(argument, ',')) {
+      task::Piece& piece = *result.add_pieces();
+      piece.set_target_attribute(unit.target());
+      piece.set_bitcode(std::string(text));
+    }
+    Say(result, v1::WARNING, "divided");
+    result.set_join_state("joined");
+    return result;
+  }
   v1::Output& output = *result.add_outputs();
   output.set_module(name);
   output.set_target(unit.target());
@@ -161,6 +211,8 @@ void Compiler::Prepare() {}
 task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
   if (task.has_split()) return SplitInput(task, host);
   if (task.has_unit()) return CompileUnit(task.unit(), task, host);
+  if (task.has_piece()) return CompilePiece(task, host);
+  if (task.has_join()) return JoinPieces(task, host);
   task::TaskResult result = Success();
   if (task.has_package()) {
     v1::Output& output = *result.add_outputs();

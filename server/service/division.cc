@@ -1,0 +1,119 @@
+#include "server/service/division.h"
+
+#include <utility>
+
+namespace kiln {
+
+Division::Division(Dispatcher& dispatcher, JobContext context, task::Unit unit,
+                   task::TaskResult divided, std::function<void(Product)> done)
+    : dispatcher_(dispatcher),
+      context_(std::move(context)),
+      done_(std::move(done)),
+      piece_count_(divided.pieces_size()),
+      parts_(piece_count_ + 1),
+      timings_(divided.timings().begin(), divided.timings().end()),
+      tainted_(divided.tainted()) {
+  pieces_.Swap(divided.mutable_pieces());
+  divided.clear_timings();
+  *join_.mutable_unit() = std::move(unit);
+  *join_.mutable_divided() = std::move(divided);
+}
+
+void Division::Start() {
+  if (context_.piece_job.key.empty()) return RunPieces();
+  // The caller is a thread of the pool, and lookups would keep it from its worker.
+  context_.post([weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->RunPieces();
+  });
+}
+
+void Division::RunPieces() {
+  // Other requests can share a piece, so it gets no way to this one's client.
+  const JobContext context = {.job = context_.piece_job, .client = context_.client};
+  size_t index = 0;
+  for (task::Piece& piece : pieces_) {
+    task::Task task;
+    task.mutable_piece()->Swap(&piece);
+    if (!Hold(index,
+              dispatcher_.RunCached(context, task.SerializeAsString(), WhenFinished(index)))) {
+      return;
+    }
+    ++index;
+  }
+}
+
+void Division::RunJoin(const task::Task& task) {
+  // It needs no key: equal units share this division, and the caller stores the result.
+  Hold(piece_count_,
+       dispatcher_.Run(context_, task.SerializeAsString(), {}, WhenFinished(piece_count_)));
+}
+
+bool Division::Hold(size_t index, std::shared_ptr<Dispatcher::Ticket> ticket) {
+  Lock lock(mutex_);
+  if (parts_.empty()) return false;
+  if (!ticket || parts_[index].result) return true;
+  for (const std::string& client : clients_) ticket->QueueFor(client);
+  parts_[index].ticket = std::move(ticket);
+  return true;
+}
+
+Dispatcher::Callback Division::WhenFinished(size_t index) {
+  return [weak = weak_from_this(), index](const Product& product) {
+    if (const auto self = weak.lock()) self->OnFinished(index, product);
+  };
+}
+
+void Division::OnFinished(size_t index, const Product& product) {
+  task::Task join;
+  Product whole;
+  {
+    Lock lock(mutex_);
+    if (parts_.empty()) return;
+    parts_[index] = {.result = product.entry};
+    timings_.insert(timings_.end(), product.timings.begin(), product.timings.end());
+    tainted_ |= product.result().tainted();
+    if (index == piece_count_ || product.result().outcome() == v1::OUTCOME_LIMIT) {
+      whole = End(product);
+    } else if (++finished_ == piece_count_) {
+      join = TakeJoinTask();
+    }
+  }
+  if (join.has_join()) RunJoin(join);
+  if (whole.entry) done_(std::move(whole));
+}
+
+task::Task Division::TakeJoinTask() {
+  for (size_t i = 0; i < piece_count_; ++i) *join_.add_pieces() = parts_[i].result->result();
+  task::Task task;
+  task.mutable_join()->Swap(&join_);
+  return task;
+}
+
+Product Division::End(const Product& last) {
+  parts_.clear();
+  Product whole = {.entry = last.entry, .timings = std::move(timings_)};
+  if (tainted_ && !whole.result().tainted()) {
+    auto entry = std::make_shared<cache::Entry>(*whole.entry);
+    entry->mutable_result()->set_tainted(true);
+    whole.entry = std::move(entry);
+  }
+  return whole;
+}
+
+void Division::QueueFor(const std::string& client) {
+  Lock lock(mutex_);
+  clients_.insert(client);
+  for (const Part& part : parts_) {
+    if (part.ticket) part.ticket->QueueFor(client);
+  }
+}
+
+std::string_view Division::stage() const {
+  Lock lock(mutex_);
+  for (const Part& part : parts_) {
+    if (part.ticket && part.ticket->stage() != "queue") return part.ticket->stage();
+  }
+  return "queue";
+}
+
+}  // namespace kiln

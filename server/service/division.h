@@ -1,0 +1,71 @@
+// The rest of a unit that its Unit task has divided: the pieces side by side, then the Join.
+//
+// Threading: a division has no thread, and all methods are thread-safe. Its lock is taken
+// before the dispatcher's. Destroying it withdraws its tasks.
+#ifndef KILN_SERVER_SERVICE_DIVISION_H_
+#define KILN_SERVER_SERVICE_DIVISION_H_
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/base/mutex.h"
+#include "server/service/dispatcher.h"
+
+namespace kiln {
+
+class Division : public std::enable_shared_from_this<Division> {
+ public:
+  // `divided` is the Unit task's result. `done` gets the unit's whole product, once, with
+  // no lock held.
+  Division(Dispatcher& dispatcher, JobContext context, task::Unit unit, task::TaskResult divided,
+           std::function<void(Product)> done);
+
+  void Start();
+
+  // As in `Dispatcher::Ticket`, for all of its tasks.
+  void QueueFor(const std::string& client);
+  std::string_view stage() const;
+
+ private:
+  // One task: a piece, or the Join.
+  struct Part {
+    // Null before the task is issued, and after it has finished.
+    std::shared_ptr<Dispatcher::Ticket> ticket;
+    EntryPtr result;
+  };
+
+  void RunPieces();
+  void RunJoin(const task::Task& task);
+  // Both take an index into `parts_`. `Hold` is false if the division has ended.
+  bool Hold(size_t index, std::shared_ptr<Dispatcher::Ticket> ticket);
+  Dispatcher::Callback WhenFinished(size_t index);
+  void OnFinished(size_t index, const Product& product);
+  task::Task TakeJoinTask() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Product End(const Product& last) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  Dispatcher& dispatcher_;
+  const JobContext context_;
+  const std::function<void(Product)> done_;
+  const size_t piece_count_;
+  // Used only by `RunPieces`.
+  google::protobuf::RepeatedPtrField<task::Piece> pieces_;
+
+  mutable Mutex mutex_;
+  task::Join join_ ABSL_GUARDED_BY(mutex_);
+  // The pieces in order, then the Join. Empty once the division has ended.
+  std::vector<Part> parts_ ABSL_GUARDED_BY(mutex_);
+  size_t finished_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<v1::Timing> timings_ ABSL_GUARDED_BY(mutex_);
+  // Some task's result was tainted, so the unit's is too. A piece that crashed may have been
+  // killed by chance, and the Join then gives other bytes than it usually would.
+  bool tainted_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> clients_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_SERVICE_DIVISION_H_
