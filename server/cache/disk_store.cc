@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "server/base/log.h"
 #include "server/cache/store.h"
 
 namespace kiln {
@@ -95,6 +96,12 @@ uint64_t UsedBytes(Database& db) {
          db.Number("PRAGMA page_size");
 }
 
+void EvictDownTo(Database& db, uint64_t bytes) {
+  while (UsedBytes(db) > bytes &&
+         db.Run("DELETE FROM entries WHERE id = (SELECT min(id) FROM entries) RETURNING 1")) {
+  }
+}
+
 class DiskStore final : public Store {
  public:
   DiskStore(const std::filesystem::path& directory, uint64_t max_bytes)
@@ -125,9 +132,7 @@ class DiskStore final : public Store {
     }
     for (const Record& record : records) {
       if (record.value.size() > max_bytes_ / 2) continue;
-      while (UsedBytes(db) + record.value.size() > max_bytes_ &&
-             db.Run("DELETE FROM entries WHERE id = (SELECT min(id) FROM entries) RETURNING 1")) {
-      }
+      EvictDownTo(db, max_bytes_ - record.value.size());
       db.Run("REPLACE INTO entries (key, value) VALUES (?, ?)", {record.key, record.value});
     }
     db.Run("COMMIT");
@@ -136,6 +141,7 @@ class DiskStore final : public Store {
 
   absl::Status Clear() override {
     Lock lock(mutex_);
+    CreateFile();
     db_.emplace(file_);
     db_->Reset();
     db_->Script(kSetUp);
@@ -151,15 +157,38 @@ class DiskStore final : public Store {
     Settle().IgnoreError();
   }
 
+  // Eviction only frees pages for reuse. If the bound has been lowered, the file must be
+  // rewritten to give them back.
+  absl::Status ShrinkIfOversized() {
+    // A file in normal use can be a little over its bound.
+    const uint64_t tolerated = max_bytes_ + max_bytes_ / 8 + (64 << 10);
+    std::error_code absent;
+    if (std::filesystem::file_size(file_, absent) <= tolerated || absent) return absl::OkStatus();
+    // The copy that VACUUM makes is too large for memory, and may be for /tmp.
+    sqlite3_free(
+        std::exchange(sqlite3_temp_directory, sqlite3_mprintf("%s", file_.parent_path().c_str())));
+    Lock lock(mutex_);
+    Database& db = Open();
+    db.Run("BEGIN IMMEDIATE");
+    EvictDownTo(db, max_bytes_);
+    db.Run("COMMIT");
+    db.Script("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY");
+    return Settle();
+  }
+
  private:
-  Database& Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (db_) return *db_;
+  void CreateFile() const {
     // Objects are as private as their source. A failure shows when the file is opened.
     std::error_code ignored;
     const std::filesystem::path directory = file_.parent_path();
     std::filesystem::create_directories(directory.parent_path(), ignored);
     mkdir(directory.c_str(), S_IRWXU);
     mknod(file_.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+  }
+
+  Database& Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (db_) return *db_;
+    CreateFile();
     db_.emplace(file_);
     db_->Script(kSetUp);
     return *db_;
@@ -191,7 +220,11 @@ class DiskStore final : public Store {
 }  // namespace
 
 std::unique_ptr<Store> MakeDiskStore(const std::filesystem::path& directory, uint64_t max_bytes) {
-  return std::make_unique<DiskStore>(directory, max_bytes);
+  auto store = std::make_unique<DiskStore>(directory, max_bytes);
+  if (absl::Status shrunk = store->ShrinkIfOversized(); !shrunk.ok()) {
+    Log(Level::kWarning, "the disk cache was not shrunk", shrunk);
+  }
+  return store;
 }
 
 }  // namespace kiln

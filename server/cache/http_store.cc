@@ -1,10 +1,12 @@
 // Bazel's HTTP cache. A record is a blob at /cas/ITS_SHA256, and /ac/KEY is an ActionResult
 // that names it as an output file. bazel-remote validates both.
 #include <algorithm>
+#include <atomic>
 #include <string_view>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "server/base/log.h"
 #include "server/cache/entry.pb.h"
 #include "server/cache/shared_store.h"
 
@@ -22,11 +24,61 @@ struct Exchange {
   std::string response;
 };
 
+absl::Status Corrupt() { return absl::DataLossError("an entry is corrupt"); }
+
 size_t Append(char* data, size_t /*one*/, size_t size, Exchange* exchange) {
   if (exchange->response.size() + size > exchange->max_response_bytes) return 0;
   exchange->response.append(data, size);
   return size;
 }
+
+// A handle that keeps its connection open between exchanges.
+class HttpConnection {
+ public:
+  explicit HttpConnection(Curl curl) : curl_(std::move(curl)) {
+    curl_easy_setopt(curl_.get(), CURLOPT_PREREQFUNCTION, OnConnected);
+    curl_easy_setopt(curl_.get(), CURLOPT_PREREQDATA, this);
+  }
+
+  CURL* curl() const { return curl_.get(); }
+
+  // As `curl_easy_perform`, whose own time-out would include the time to connect.
+  absl::Status Perform(Seconds connect_timeout, Seconds timeout) {
+    timeout_ = timeout;
+    deadline_ = After(connect_timeout);
+    connected_ = false;
+    CURLM* multi = multi_.get();
+    curl_multi_add_handle(multi, curl());
+    for (int running = 0; curl_multi_perform(multi, &running) == CURLM_OK && running > 0;) {
+      const int left = MillisecondsUntil(deadline_);
+      if (left == 0 || curl_multi_poll(multi, nullptr, 0, left, nullptr) != CURLM_OK) break;
+    }
+    int queued = 0;
+    const CURLMsg* done = curl_multi_info_read(multi, &queued);
+    const CURLcode code = done == nullptr ? CURLE_OPERATION_TIMEDOUT : done->data.result;
+    curl_multi_remove_handle(multi, curl());
+    if (code == CURLE_OK) return absl::OkStatus();
+    if (code == CURLE_OPERATION_TIMEDOUT) return connected_ ? AnswerTimedOut() : ConnectTimedOut();
+    // The answer was longer than it can be.
+    if (code == CURLE_WRITE_ERROR) return Corrupt();
+    return absl::UnavailableError(curl_easy_strerror(code));
+  }
+
+ private:
+  static int OnConnected(HttpConnection* self, char* /*peer*/, char* /*local*/, int /*peer_port*/,
+                         int /*local_port*/) {
+    self->connected_ = true;
+    self->deadline_ = After(self->timeout_);
+    return CURL_PREREQFUNC_OK;
+  }
+
+  const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{curl_multi_init(),
+                                                                     curl_multi_cleanup};
+  const Curl curl_;
+  Seconds timeout_{};
+  Clock::time_point deadline_;
+  bool connected_ = false;
+};
 
 class HttpStore final : public Store {
  public:
@@ -69,7 +121,6 @@ class HttpStore final : public Store {
 
  private:
   static std::string ActionPath(const Key& key) { return "/ac/" + absl::BytesToHexString(key); }
-  static absl::Status Corrupt() { return absl::DataLossError("an entry is corrupt"); }
 
   absl::Status Upload(std::string path, std::string_view body) {
     return Perform({.path = std::move(path),
@@ -91,29 +142,35 @@ class HttpStore final : public Store {
 
   // Gives the response's body, or nothing if a GET found none.
   absl::StatusOr<std::optional<std::string>> Perform(Exchange exchange) {
-    Curl curl = idle_.Take();
-    if (!curl) curl = NewHandle();
+    std::unique_ptr<HttpConnection> connection = idle_.Take();
+    if (!connection) connection = std::make_unique<HttpConnection>(NewHandle());
+    CURL* curl = connection->curl();
     const char* method = exchange.upload ? "PUT" : "GET";
-    curl_easy_setopt(curl.get(), CURLOPT_URL, endpoint_.Url(exchange.path).c_str());
-    curl_easy_setopt(curl.get(), CURLOPT_CUSTOMREQUEST, method);
-    curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &exchange);
+    curl_easy_setopt(curl, CURLOPT_URL, endpoint_.Url(exchange.path).c_str());
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);
     if (exchange.upload) {
-      curl_easy_setopt(curl.get(), CURLOPT_POSTFIELDSIZE_LARGE,
+      curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
                        static_cast<curl_off_t>(exchange.upload->size()));
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is set above.
-      curl_easy_setopt(curl.get(), CURLOPT_POSTFIELDS, exchange.upload->data());
+      curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange.upload->data());
     } else {
-      curl_easy_setopt(curl.get(), CURLOPT_HTTPGET, 1L);
+      curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     }
-    SetTimeout(curl.get(), exchange.timeout);
-    const CURLcode code = curl_easy_perform(curl.get());
-    if (code == CURLE_WRITE_ERROR) return Corrupt();
-    if (code != CURLE_OK) return absl::UnavailableError(curl_easy_strerror(code));
+    absl::Status sent = connection->Perform(endpoint_.connect_timeout, exchange.timeout);
+    if (!sent.ok()) return sent;
     long status = 0;
-    curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
-    idle_.Return(std::move(curl));
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    idle_.Return(std::move(connection));
+    // Object stores say 403 for a missing key to a caller that may not list the keys.
+    if (!exchange.upload && (status == 204 || status == 403 || status == 404)) {
+      if (status == 403 && !logged_forbidden_.exchange(true)) {
+        Log(Level::kWarning,
+            "the shared cache answers lookups with HTTP status 403, which counts as a miss");
+      }
+      return std::nullopt;
+    }
     if (status / 100 == 2) return std::move(exchange.response);
-    if (status == 404 && !exchange.upload) return std::nullopt;
     // A store that refuses writes can still be read.
     return absl::Status(
         exchange.upload ? absl::StatusCode::kInternal : absl::StatusCode::kUnavailable,
@@ -122,7 +179,8 @@ class HttpStore final : public Store {
 
   const Endpoint endpoint_;
   curl_slist* headers_ = nullptr;
-  IdleConnections<Curl> idle_;
+  IdleConnections<std::unique_ptr<HttpConnection>> idle_;
+  std::atomic<bool> logged_forbidden_ = false;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "server/cache/shared_store.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
@@ -47,9 +48,17 @@ Curl Endpoint::NewHandle() const {
   return handle;
 }
 
-void SetTimeout(CURL* handle, Seconds timeout) {
-  curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS,
-                   std::max(1L, static_cast<long>(timeout.count() * 1000)));
+absl::Status ConnectTimedOut() {
+  return absl::UnavailableError("connecting took longer than --shared-cache-connect-timeout");
+}
+
+absl::Status AnswerTimedOut() {
+  return absl::UnavailableError("the answer took longer than --shared-cache-timeout allows");
+}
+
+int MillisecondsUntil(Clock::time_point deadline) {
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+  return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
 }
 
 absl::StatusOr<std::unique_ptr<Store>> MakeSharedStore(const SharedStoreOptions& options) {
@@ -72,6 +81,7 @@ absl::StatusOr<std::unique_ptr<Store>> MakeSharedStore(const SharedStoreOptions&
       .password = Part(url.get(), CURLUPART_PASSWORD, CURLU_URLDECODE),
       .ca_file = options.ca_file,
       .lookup_timeout = options.timeout,
+      .connect_timeout = std::max(options.connect_timeout, options.timeout),
   };
   if (valkey || !port.empty()) endpoint.authority += ":" + (port.empty() ? "6379" : port);
   if (!endpoint.tls && !options.ca_file.empty()) {

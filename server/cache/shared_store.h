@@ -30,7 +30,9 @@ struct Endpoint {
   std::string user;
   std::string password;
   std::string ca_file;
+  // This starts once there is a connection.
   Seconds lookup_timeout;
+  Seconds connect_timeout;
 
   // No request waits for a write.
   Seconds write_timeout() const { return lookup_timeout + Seconds(2); }
@@ -43,7 +45,11 @@ struct Endpoint {
 // Below 2 MB/s, a store counts as too slow.
 inline Seconds TransferTime(size_t bytes) { return Seconds(static_cast<double>(bytes) / 2e6); }
 
-void SetTimeout(CURL* handle, Seconds timeout);
+absl::Status ConnectTimedOut();
+absl::Status AnswerTimedOut();
+
+// The time until `deadline`, rounded up, as `poll` and libcurl take it. 0 once it has passed.
+int MillisecondsUntil(Clock::time_point deadline);
 
 // Open connections that no thread is using.
 template <typename Connection>

@@ -39,7 +39,8 @@ class Store {
   virtual void Describe(v1::CacheStatus& /*status*/) {}
 };
 
-// An SQLite database in `directory`, opened or made on first use. Processes can share it.
+// An SQLite database in `directory`, opened or made on first use. Processes can share it. One
+// that is well over `max_bytes` is shrunk before this returns.
 std::unique_ptr<Store> MakeDiskStore(const std::filesystem::path& directory, uint64_t max_bytes);
 
 struct SharedStoreOptions {
@@ -52,6 +53,8 @@ struct SharedStoreOptions {
   bool read_only = false;
   // For a lookup, beyond the time that its bytes take.
   Seconds timeout{0.25};
+  // For resolving the name, connecting, TLS and logging in. Never less than `timeout`.
+  Seconds connect_timeout{3};
 };
 
 // Fails on bad options only. It connects on first use.

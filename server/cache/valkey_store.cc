@@ -3,10 +3,12 @@
 #include <hiredis/hiredis.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "server/cache/shared_store.h"
 
 namespace kiln {
@@ -23,23 +25,10 @@ class Connection {
  public:
   explicit Connection(const Endpoint& endpoint) : curl_(endpoint.NewHandle()) {}
 
-  absl::Status Open(const Endpoint& endpoint, Clock::time_point deadline) {
-    curl_easy_setopt(curl_.get(), CURLOPT_CONNECT_ONLY, 1L);
-    curl_easy_setopt(curl_.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
-    SetTimeout(curl_.get(), deadline - Clock::now());
-    if (const CURLcode code = curl_easy_perform(curl_.get()); code != CURLE_OK) return Lost(code);
-    curl_easy_getinfo(curl_.get(), CURLINFO_ACTIVESOCKET, &socket_);
-    if (!endpoint.password.empty()) {
-      Command auth = {"AUTH", endpoint.password};
-      if (!endpoint.user.empty()) auth.insert(auth.begin() + 1, endpoint.user);
-      absl::Status status = Call(auth, deadline).status();
-      // The server's own words could quote the command.
-      if (absl::IsInternal(status)) return absl::UnavailableError("the password was refused");
-      if (!status.ok()) return status;
-    }
-    if (endpoint.path.empty()) return absl::OkStatus();
-    const Reply selected = Call({"SELECT", std::string_view(endpoint.path).substr(1)}, deadline);
-    return selected.ok() ? absl::OkStatus() : absl::UnavailableError(selected.status().message());
+  absl::Status Open(const Endpoint& endpoint) {
+    const Clock::time_point deadline = After(endpoint.connect_timeout);
+    const absl::Status status = ConnectAndLogIn(endpoint, deadline);
+    return status == AnswerTimedOut() ? ConnectTimedOut() : status;
   }
 
   // INTERNAL is an error that the server sent. After any other, drop the connection.
@@ -61,7 +50,28 @@ class Connection {
   }
 
  private:
+  absl::Status ConnectAndLogIn(const Endpoint& endpoint, Clock::time_point deadline) {
+    curl_easy_setopt(curl_.get(), CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(curl_.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
+    curl_easy_setopt(curl_.get(), CURLOPT_TIMEOUT_MS,
+                     std::max<long>(1, MillisecondsUntil(deadline)));
+    if (const CURLcode code = curl_easy_perform(curl_.get()); code != CURLE_OK) return Lost(code);
+    curl_easy_getinfo(curl_.get(), CURLINFO_ACTIVESOCKET, &socket_);
+    if (!endpoint.password.empty()) {
+      Command auth = {"AUTH", endpoint.password};
+      if (!endpoint.user.empty()) auth.insert(auth.begin() + 1, endpoint.user);
+      absl::Status status = Call(auth, deadline).status();
+      // The server's own words could quote the command.
+      if (absl::IsInternal(status)) return absl::UnavailableError("the password was refused");
+      if (!status.ok()) return status;
+    }
+    if (endpoint.path.empty()) return absl::OkStatus();
+    const Reply selected = Call({"SELECT", std::string_view(endpoint.path).substr(1)}, deadline);
+    return selected.ok() ? absl::OkStatus() : absl::UnavailableError(selected.status().message());
+  }
+
   static absl::Status Lost(CURLcode code) {
+    if (code == CURLE_OPERATION_TIMEDOUT) return AnswerTimedOut();
     return absl::UnavailableError(curl_easy_strerror(code));
   }
 
@@ -69,9 +79,9 @@ class Connection {
   CURLcode Progress(CURLcode code, size_t moved, short events) {
     deadline_ += std::chrono::duration_cast<Clock::duration>(TransferTime(moved));
     if (code != CURLE_AGAIN) return code;
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now());
+    const int left = MillisecondsUntil(deadline_);
     pollfd watched{socket_, events, 0};
-    const bool late = left.count() <= 0 || poll(&watched, 1, static_cast<int>(left.count())) == 0;
+    const bool late = left == 0 || poll(&watched, 1, left) == 0;
     return late ? CURLE_OPERATION_TIMEDOUT : CURLE_OK;
   }
 
@@ -117,6 +127,13 @@ class Connection {
   Clock::time_point deadline_;
 };
 
+// After a failover, the old primary keeps its connections and refuses their commands, while
+// new connections lead to its successor.
+bool IsFromReplica(const absl::Status& error) {
+  return absl::StartsWith(error.message(), "READONLY") ||
+         absl::StartsWith(error.message(), "MASTERDOWN");
+}
+
 class ValkeyStore final : public Store {
  public:
   explicit ValkeyStore(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
@@ -136,20 +153,21 @@ class ValkeyStore final : public Store {
   static std::string Name(const Key& key) { return "kiln:" + absl::BytesToHexString(key); }
 
   Reply Call(const Command& command, Seconds timeout) {
-    const Clock::time_point deadline = After(timeout);
+    Clock::time_point deadline = After(timeout);
     while (true) {
       std::unique_ptr<Connection> connection = idle_.Take();
       const bool fresh = connection == nullptr;
       if (fresh) {
         connection = std::make_unique<Connection>(endpoint_);
-        if (absl::Status open = connection->Open(endpoint_, deadline); !open.ok()) return open;
+        if (absl::Status open = connection->Open(endpoint_); !open.ok()) return open;
+        deadline = After(timeout);
       }
       Reply reply = connection->Call(command, deadline);
-      if (!absl::IsUnavailable(reply.status())) {
+      if (!absl::IsUnavailable(reply.status()) && !IsFromReplica(reply.status())) {
         idle_.Return(std::move(connection));
         return reply;
       }
-      // An old connection may only have outlived a restart of the server.
+      // An old connection may only have outlived a restart or a failover.
       if (fresh || Clock::now() >= deadline) return reply;
     }
   }

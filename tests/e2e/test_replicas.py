@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import socket
 import ssl
 import subprocess
 from collections import Counter
@@ -202,6 +203,22 @@ def test_a_replica_with_a_wrong_certificate_gets_no_call(
     with farm.proxy() as proxy:
         expect(run(*proxy.command("compile", SOFTPLUS, "-o", "-", "--retry-for", 0)), 3)
     assert '"compile"' not in farm.replicas[0].log()
+
+
+def test_the_proxy_asks_for_the_replicas_own_name(farm: Farm) -> None:
+    """Without an SNI of its own, HAProxy 3.3 would send and verify the one that clients use."""
+    names: list[str | None] = []
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(farm.identity.cert, farm.identity.key)
+    tls.sni_callback = lambda _socket, name, _context: names.append(name)
+    farm.replicas = farm.replicas[:1]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(60)
+        farm.ports[farm.replicas[0]] = listener.getsockname()[1]
+        with farm.proxy() as proxy, proxy.client() as client:
+            client.start(request(module()))
+            tls.wrap_socket(listener.accept()[0], server_side=True).close()
+    assert names == ["kilnd"]
 
 
 def test_no_replica_is_ready(farm: Farm, proxy: Proxy) -> None:

@@ -29,7 +29,7 @@ class Farm:
         self.identity = self.authority.issue("kilnd", "DNS:kilnd,IP:127.0.0.1")
         (directory / "tokens").write_text(TOKEN)
         self.valkey = stack.enter_context(Valkey("--requirepass", "secret", tls=self.identity))
-        self._ports: dict[Served, int] = {}
+        self.ports: dict[Served, int] = {}
         self.replicas = [self.start_replica(self.identity) for _ in range(replicas)]
 
     def start_replica(self, identity: Identity) -> Served:
@@ -42,14 +42,14 @@ class Farm:
             *("--shared-cache", self.valkey.url.replace("//", "//:secret@")),
             *("--shared-cache-ca", self.authority.cert, "--shared-cache-timeout", 10),
         )
-        self._ports[replica] = port
+        self.ports[replica] = port
         return self._stack.enter_context(replica)
 
     @contextmanager
     def proxy(self, **env: object) -> Iterator["Proxy"]:
         proxy = Proxy(self)
         lines = [
-            f"server r{i} 127.0.0.1:{self._ports[replica]} port {replica.http_port}\n"
+            f"server r{i} 127.0.0.1:{self.ports[replica]} port {replica.http_port}\n"
             for i, replica in enumerate(self.replicas)
         ]
         # Not where start.sh watches, so that a second proxy does not reload the first.

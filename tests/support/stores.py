@@ -1,7 +1,10 @@
-"""Real Valkey and nginx servers on loopback, as shared caches."""
+"""Real Valkey and nginx servers on loopback, as shared caches, and a relay to put before them."""
 
 import socket
 import subprocess
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -57,7 +60,9 @@ class Valkey(Store):
 class Nginx(Store):
     """An HTTP cache set up as Bazel's manual describes, with its files under `root`."""
 
-    def __init__(self, directory: Path, tls: Identity | None = None, login: str = "") -> None:
+    def __init__(
+        self, directory: Path, tls: Identity | None = None, login: str = "", missing: int = 404
+    ) -> None:
         port = free_port()
         self.root = directory / "cache"
         settings = [f"listen 127.0.0.1:{port} {'ssl' if tls else ''}", f"root {directory}"]
@@ -65,6 +70,10 @@ class Nginx(Store):
         settings += ["access_log off"]
         if tls:
             settings += [f"ssl_certificate {tls.cert}", f"ssl_certificate_key {tls.key}"]
+        if missing != 404:
+            settings += [
+                f"error_page 404 = @missing; location @missing {{ return {missing}; }} log_not_found off"
+            ]
         if login:
             (directory / "users").write_text(login.replace(":", ":{PLAIN}", 1) + "\n")
             settings += ["auth_basic cache", f"auth_basic_user_file {directory}/users"]
@@ -77,3 +86,46 @@ class Nginx(Store):
         )
         super().__init__(["/usr/sbin/nginx", "-e", directory / "nginx.log", "-c", config], port)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}/cache"
+
+
+class Relay:
+    """Passes each new connection on to `target`, after `delay` seconds. Use it in a `with`."""
+
+    def __init__(self, target: int, delay: float = 0) -> None:
+        self.target = target
+        self._delay = delay
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=[client], daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        time.sleep(self._delay)
+        with (
+            suppress(OSError),
+            client,
+            socket.create_connection(("127.0.0.1", self.target)) as server,
+        ):
+            back = threading.Thread(target=self._copy, args=[server, client], daemon=True)
+            back.start()
+            self._copy(client, server)
+            back.join()
+
+    @staticmethod
+    def _copy(source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
