@@ -1,7 +1,8 @@
 # The library. Like kiln_grpc, it leaves the choice of gRPC's runtime to each program.
 add_library(kiln_client STATIC
   address.cc attachments.cc channel.cc client.cc compile_call.cc connection.cc
-  local_daemon.cc named_files.cc spawn.cc unix_socket.cc upstream_options.cc)
+  local_daemon.cc named_files.cc request_files.cc suspension.cc unix_socket.cc
+  upstream_options.cc)
 target_link_libraries(kiln_client PUBLIC kiln_grpc kiln_common)
 target_precompile_headers(kiln_client PRIVATE <filesystem> <future> <absl/status/statusor.h>
   <absl/strings/str_cat.h> <kiln/v1/kiln.grpc.pb.h>)

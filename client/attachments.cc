@@ -1,5 +1,6 @@
 #include "client/attachments.h"
 
+#include <re2/re2.h>
 #include <sys/stat.h>
 
 #include <set>
@@ -10,6 +11,8 @@
 #include "client/diagnostic.h"
 #include "client/named_files.h"
 #include "common/files.h"
+#include "common/ir_format.h"
+#include "common/text.h"
 
 namespace kiln {
 namespace {
@@ -35,7 +38,7 @@ absl::StatusOr<v1::File> ReadLibrary(const fs::path& path) {
   }
   absl::StatusOr<std::string> content = ReadFile(path);
   if (!content.ok()) return content.status();
-  if (!LooksLikeLlvmIr(*content)) {
+  if (!IsAttachable(*content)) {
     return absl::InvalidArgumentError("'" + path.string() +
                                       "' is neither LLVM bitcode nor LLVM IR");
   }
@@ -45,6 +48,15 @@ absl::StatusOr<v1::File> ReadLibrary(const fs::path& path) {
 }
 
 }  // namespace
+
+bool IsAttachable(std::string_view content) {
+  content = StripBom(content);
+  re2::StringPiece code(content.data(), content.size());
+  RE2::Consume(&code, RE2(R"((?:\s|;[^\r\n]*)*)", RE2::Latin1));
+  const bool name_without_value =
+      RE2::PartialMatch(code, RE2(R"(\A[@$][^=\r\n]*([\r\n]|\z))", RE2::Latin1));
+  return code.empty() || (IsLlvmIr({code.data(), code.size()}) && !name_without_value);
+}
 
 std::vector<v1::Diagnostic> AttachFiles(
     const google::protobuf::RepeatedPtrField<v1::MissingFile>& wanted, const fs::path& directory,

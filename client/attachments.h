@@ -2,6 +2,7 @@
 #define KILN_CLIENT_ATTACHMENTS_H_
 
 #include <filesystem>
+#include <string_view>
 #include <vector>
 
 #include "kiln/v1/kiln.pb.h"
@@ -15,6 +16,10 @@ namespace kiln {
 std::vector<v1::Diagnostic> AttachFiles(
     const google::protobuf::RepeatedPtrField<v1::MissingFile>& wanted,
     const std::filesystem::path& directory, v1::CompileRequest& request);
+
+// Whether a file may be attached. That takes more than `IsLlvmIr`, which only has to rule
+// out MLIR, and would let through any file that opens with ';', '@' or '$'.
+bool IsAttachable(std::string_view content);
 
 }  // namespace kiln
 

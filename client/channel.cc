@@ -7,9 +7,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "common/files.h"
-#include "common/text.h"
+#include "common/tokens.h"
 
 namespace kiln {
 namespace {
@@ -74,14 +73,8 @@ absl::StatusOr<std::string> ReadToken(const ClientOptions& options) {
   if (options.token_file.empty()) return "";
   const absl::StatusOr<std::string> content = ReadFile(options.token_file);
   if (!content.ok()) return absl::InvalidArgumentError(content.status().message());
-  const std::string text(StripBom(*content));
-  for (absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
-    line = absl::StripAsciiWhitespace(line);
-    if (line.empty() || line.front() == '#') continue;
-    line = line.substr(0, line.find_first_of(" \t"));
-    if (!std::ranges::all_of(line, absl::ascii_isgraph)) break;
-    return std::string(line);
-  }
+  const std::vector<std::string> tokens = ParseTokens(*content);
+  if (!tokens.empty() && std::ranges::all_of(tokens[0], absl::ascii_isgraph)) return tokens[0];
   return absl::InvalidArgumentError("'" + options.token_file +
                                     "' must start with a token in printable ASCII");
 }

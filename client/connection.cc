@@ -1,5 +1,7 @@
 #include "client/connection.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <optional>
@@ -9,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/channel.h"
 #include "client/local_daemon.h"
+#include "client/suspension.h"
 #include "client/unix_socket.h"
 
 namespace kiln {
@@ -18,6 +21,7 @@ struct Connection::Link {
   std::unique_ptr<v1::Compiler::Stub> stub;
   std::string token;
   pid_t server_pid = 0;
+  std::jthread suspension_watcher;
 };
 
 namespace {
@@ -92,7 +96,8 @@ absl::Status Connection::Call(const CallPlan& plan, const Attempt& attempt) {
         Pause(*wait, plan.stop);
         continue;
       }
-      reached |= (*link)->channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE;
+      reached |= (*link)->channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE &&
+                 !IsSuspended((*link)->server_pid);
       // The next link reads the token and the certificates again.
       if (IsConnectionFailure(status) || absl::IsUnauthenticated(status)) Discard(*link);
     }
@@ -102,7 +107,7 @@ absl::Status Connection::Call(const CallPlan& plan, const Attempt& attempt) {
     const Seconds patience(options_.retry_seconds.value_or(reached ? kRetrySecondsIfBroken
                                                                    : kRetrySecondsIfNeverReached));
     if (plan.once || Clock::now() - failing_since >= patience) {
-      const absl::Status explained = Explain(absl::UnavailableError(status.message()));
+      const absl::Status explained = ExplainUnreachable(status, link.ok() ? link->get() : nullptr);
       const std::lock_guard lock(mutex_);
       unreachable_until_ = Clock::now() + kUnreachableFor;
       return explained;
@@ -130,6 +135,7 @@ absl::StatusOr<std::shared_ptr<Connection::Link>> Connection::Open(bool may_star
   if (address_.kind == Address::kOnDemand || address_.kind == Address::kUnix) {
     if (!socket.ok()) return socket.status();
     link->server_pid = socket->peer;
+    link->suspension_watcher = DisconnectWhenSuspended(*socket);
     link->channel = ChannelOnSocket(std::move(socket->fd));
   } else {
     absl::StatusOr<std::shared_ptr<grpc::Channel>> channel = ChannelToHost(address_, options_);
@@ -156,20 +162,50 @@ void Connection::Discard(const std::shared_ptr<Link>& link) {
   if (link_ == link) link_ = nullptr;
 }
 
+absl::Status Connection::ExplainUnreachable(const absl::Status& status, const Link* link) const {
+  if (link != nullptr && IsSuspended(link->server_pid)) {
+    return absl::UnavailableError(
+        absl::StrCat("the daemon at ", name(),
+                     " is stopped, by a signal or a debugger; resume it with `kill -CONT ",
+                     link->server_pid, "`"));
+  }
+  const char* advice = "";
+  switch (address_.kind) {
+    case Address::kOnDemand:
+      advice = "its log is beside its socket";
+      break;
+    case Address::kUnix:
+      advice = link == nullptr ? "start kilnd there, or correct --server or KILN_SERVER"
+                               : "something listens there; check that it is kilnd, and not paused";
+      break;
+    case Address::kTls:
+      advice =
+          "check that kilnd listens there with TLS and is not paused, and check --tls-ca, "
+          "--tls-cert and --tls-key";
+      break;
+    case Address::kPlaintext:
+      advice =
+          "check that kilnd listens there and is not paused, and use tls:// if it has a "
+          "certificate";
+  }
+  return absl::UnavailableError(
+      absl::StrCat("cannot reach ", name(), ": ", status.message(), "; ", advice));
+}
+
 absl::Status Connection::Explain(const absl::Status& status) const {
   const auto because = [&](const std::string& what, const char* advice) {
     return absl::Status(status.code(), absl::StrCat(what, ": ", status.message(), advice));
   };
+  // The server's gRPC library refuses a large message itself, and in its own words.
+  if (uint64_t size = 0, limit = 0;
+      absl::IsResourceExhausted(status) &&
+      RE2::PartialMatch(std::string(status.message()), R"(larger than max \((\d+) vs\. (\d+)\))",
+                        &size, &limit)) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        name(), " refused: the request has ", size, " bytes, and the server's limit is ", limit,
+        "; split the input, or raise kilnd's --max-request-size"));
+  }
   switch (status.code()) {
-    case absl::StatusCode::kUnavailable: {
-      constexpr const char* kAdvice[] = {
-          "; its log is beside its socket",
-          "; start kilnd there, or correct --server or KILN_SERVER",
-          "; check that kilnd listens there, and use tls:// if it has a certificate",
-          "; check that kilnd listens there with TLS, and check --tls-ca, --tls-cert and --tls-key",
-      };
-      return because("cannot reach " + name(), kAdvice[address_.kind]);
-    }
     case absl::StatusCode::kDeadlineExceeded:
       return because(name() + " did not answer in time", "");
     case absl::StatusCode::kUnauthenticated:

@@ -54,6 +54,8 @@ class Connection {
   absl::StatusOr<std::shared_ptr<Link>> Open(bool may_start) const;
   absl::StatusOr<std::shared_ptr<Link>> Acquire(bool may_start);
   void Discard(const std::shared_ptr<Link>& link);
+  // `link` is that of the last attempt, or null if it could not be opened.
+  absl::Status ExplainUnreachable(const absl::Status& status, const Link* link) const;
   absl::Status Explain(const absl::Status& status) const;
 
   const Address address_;

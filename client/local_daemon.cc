@@ -15,9 +15,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/spawn.h"
+#include "client/suspension.h"
 #include "common/files.h"
 #include "common/paths.h"
+#include "common/spawn.h"
 
 namespace kiln {
 namespace {
@@ -96,9 +97,10 @@ absl::StatusOr<pid_t> LocalDaemon::Start() const {
   if (!log) return absl::ErrnoToStatus(errno, "cannot write '" + log_path + "'");
 
   const std::string identity = IdentityOf(program_);
-  absl::StatusOr<pid_t> pid = SpawnSession({program_, "--listen", "unix:" + socket_, "--idle-exit",
-                                            kIdleSeconds, "--log-file", log_path},
-                                           {null.get(), log.get(), log.get()}, "/");
+  absl::StatusOr<pid_t> pid =
+      Spawn({program_, "--listen", "unix:" + socket_, "--idle-exit", kIdleSeconds, "--log-file",
+             log_path},
+            {.descriptors = {null.get(), log.get(), log.get()}, .directory = "/"});
   if (!pid.ok()) {
     return absl::FailedPreconditionError(absl::StrCat(
         pid.status().message(), "; install kilnd there, or name a server in KILN_SERVER"));
@@ -123,7 +125,8 @@ absl::StatusOr<UnixSocket> LocalDaemon::StartAndConnect() const {
     absl::StatusOr<UnixSocket> connected = ConnectUnix(socket_);
     if (connected.ok()) {
       const pid_t peer = connected->peer;
-      if (exited.valid() || !IsOutdated(peer)) return connected;
+      // A suspended daemon would not act on the signal. The caller reports it.
+      if (exited.valid() || !IsOutdated(peer) || IsSuspended(peer)) return connected;
       // It gives up the socket at once, and then finishes its work.
       if (std::exchange(retired, peer) != peer) kill(peer, SIGTERM);
     } else if (exited.valid()) {

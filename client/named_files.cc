@@ -1,18 +1,16 @@
 #include "client/named_files.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "common/ir_format.h"
 #include "common/text.h"
 
 namespace kiln {
 namespace {
 
-constexpr std::string_view kBytecodeMagic = "ML\xEFR";
 constexpr std::string_view kHostIrAttribute = "omp.host_ir_filepath";
 
 struct Token {
@@ -159,28 +157,13 @@ void ScanBytecode(std::string_view bytecode, NamedFiles& files) {
 
 NamedFiles FindNamedFiles(std::string_view module) {
   NamedFiles files;
-  if (module.starts_with(kBytecodeMagic)) {
+  if (module.starts_with(kMlirBytecodeMagic)) {
     ScanBytecode(module, files);
   } else {
     ScanText(StripBom(module), files);
   }
   if (!files.has_openmp) files.sources.clear();
   return files;
-}
-
-bool IsBinaryIr(std::string_view content) {
-  return content.starts_with(kBytecodeMagic) || content.starts_with("BC\xC0\xDE") ||
-         content.starts_with("\xDE\xC0\x17\x0B");
-}
-
-bool LooksLikeLlvmIr(std::string_view content) {
-  if (IsBinaryIr(content)) return !content.starts_with(kBytecodeMagic);
-  const RE2 start(R"(\A(\s|;[^\r\n]*[\r\n])*(;[^\r\n]*\z|\z|)"
-                  R"((source_filename|target|module|attributes|define|declare)[\s=]|)"
-                  R"([@%$!][^\r\n]*=))",
-                  RE2::Latin1);
-  content = StripBom(content);
-  return RE2::PartialMatch({content.data(), content.size()}, start);
 }
 
 }  // namespace kiln

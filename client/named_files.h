@@ -30,12 +30,6 @@ struct NamedFiles {
 // to tell what each string is for, so with OpenMP all count as possible names.
 NamedFiles FindNamedFiles(std::string_view module);
 
-// Whether this is MLIR bytecode or LLVM bitcode.
-bool IsBinaryIr(std::string_view content);
-
-// Whether this is LLVM bitcode, or text that starts as LLVM IR does.
-bool LooksLikeLlvmIr(std::string_view content);
-
 }  // namespace kiln
 
 #endif  // KILN_CLIENT_NAMED_FILES_H_

@@ -1,4 +1,5 @@
 configure_file(version.h.in version.h)
 
-add_library(kiln_common STATIC descriptor.cc files.cc paths.cc pattern.cc policy.cc text.cc)
+add_library(kiln_common STATIC
+  descriptor.cc files.cc ir_format.cc paths.cc pattern.cc policy.cc spawn.cc text.cc tokens.cc)
 target_link_libraries(kiln_common PUBLIC kiln_proto)

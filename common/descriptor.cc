@@ -30,7 +30,8 @@ bool ReadAll(int fd, size_t limit, std::string& content) {
   std::array<char, 1 << 16> block;
   for (ssize_t size; (size = read(fd, block.data(), block.size())) != 0;) {
     if (size < 0 && !ShouldTryAgain(fd, POLLIN)) return false;
-    if (size > 0 && content.size() <= limit) content.append(block.data(), size);
+    if (size > 0) content.append(block.data(), size);
+    if (content.size() > limit) break;
   }
   return true;
 }

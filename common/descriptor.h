@@ -33,7 +33,7 @@ class Descriptor {
 
 // These two wait even if `fd` is non-blocking, and on failure return false with errno set.
 bool WriteAll(int fd, std::string_view data);
-// Reads to the end, but stops appending once `content` is longer than `limit`.
+// Reads to the end, or until `content` is longer than `limit`.
 bool ReadAll(int fd, size_t limit, std::string& content);
 
 }  // namespace kiln

@@ -11,10 +11,8 @@
 #include <vector>
 
 #include "client/client.h"
+#include "client/request_files.h"
 #include "client/upstream_options.h"
-#include "common/files.h"
-#include "common/policy.h"
-#include "common/text.h"
 #include "common/version.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -57,10 +55,11 @@ mlir::FailureOr<std::string> Serialize(mlir::Location location,
   mlir::OwningOpRef<mlir::ModuleOp> all = mlir::ModuleOp::create(location);
   for (GPUModuleOp module : modules) {
     mlir::ModuleOp scope = mlir::ModuleOp::create(module.getLoc());
-    // The data layout of the module around it holds inside a gpu.module too.
-    if (const mlir::Attribute layout = module->getParentOp()->getAttr("dlti.dl_spec")) {
-      scope->setAttr("dlti.dl_spec", layout);
-    }
+    // The nearest data layout around a gpu.module holds inside it too.
+    constexpr llvm::StringLiteral kLayout = "dlti.dl_spec";
+    mlir::Operation* outer = module->getParentOp();
+    while (outer != nullptr && !outer->hasAttr(kLayout)) outer = outer->getParentOp();
+    if (outer != nullptr) scope->setAttr(kLayout, outer->getAttr(kLayout));
     scope.push_back(module->clone());
     all->push_back(scope);
   }
@@ -132,21 +131,11 @@ class ModuleToBinary : public mlir::PassWrapper<ModuleToBinary, mlir::OperationP
     request.mutable_input()->set_content(std::move(input));
     request.set_no_cache(no_cache_);
     request.mutable_options()->mutable_mlir()->set_bytecode(true);
-    absl::Status applied = ApplyUpstreamOptions(
+    absl::Status status = ApplyUpstreamOptions(
         {.format = format_, .opts = opts_, .section = section_}, *request.mutable_options());
-    if (!applied.ok()) return applied;
-    for (const std::string& name : libraries_) {
-      absl::StatusOr<std::string> content = ReadFile(name);
-      if (!content.ok()) return content.status();
-      v1::File& library = *request.add_libraries();
-      library.set_name(ToValidUtf8(name));
-      library.set_content(*std::move(content));
-    }
-    for (const std::string& name : policies_) {
-      const absl::StatusOr<v1::Policy> policy = ReadPolicyFile(name);
-      if (!policy.ok()) return policy.status();
-      request.mutable_policy()->MergeFrom(*policy);
-    }
+    for (const std::string& name : libraries_) status.Update(AddLibraryFile(name, {}, request));
+    for (const std::string& name : policies_) status.Update(AddPolicyFile(name, request));
+    if (!status.ok()) return status;
 
     ClientOptions options = ClientOptions::FromEnvironment();
     if (!server_.empty()) options.server = server_;

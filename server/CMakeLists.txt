@@ -9,9 +9,10 @@ find_library(KILN_MIMALLOC mimalloc REQUIRED)
 find_library(KILN_GRPC_REFLECTION libgrpc++_reflection.a REQUIRED)
 
 # The parts that hold no concurrency of their own. The tests' sanitized daemons reuse them.
-add_library(kiln_server_base STATIC base/log.cc base/memory.cc flags.cc pool/cpus.cc)
+add_library(kiln_server_base STATIC base/log.cc base/memory.cc flags.cc pool/cpus.cc
+  pool/system_code.cc)
 kiln_generate_protos(kiln_server_base ROOT ${PROJECT_SOURCE_DIR} OUTPUT_DIR ${PROJECT_BINARY_DIR}
-  PROTOS server/cache/entry.proto)
+  PROTOS server/cache/entry.proto server/pool/worker.proto)
 target_compile_options(kiln_server_base PUBLIC -Wthread-safety)
 target_link_libraries(kiln_server_base PUBLIC kiln_task kiln_grpc spdlog::spdlog
   prometheus-cpp::core PkgConfig::KILN_SERVER_LIBS ${KILN_CIVETWEB})
@@ -43,6 +44,7 @@ add_library(kiln_server STATIC
   service/engine.cc
   service/http_port.cc
   service/metrics.cc
+  service/policy_reload.cc
   service/product.cc
   service/response_builder.cc
   service/server.cc

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -130,6 +131,8 @@ void AddCache(Group group, EngineOptions& engine) {
       ->needs(url);
   group.Flag("--shared-cache-read-only", cache.shared.read_only, "Never write to it")->needs(url);
   group.Time("--shared-cache-timeout", cache.shared.timeout, "A slower lookup is a miss");
+  group.Time("--shared-cache-connect-timeout", cache.shared.connect_timeout,
+             "To set up a connection to it");
 }
 
 void AddAccess(Group group, AccessOptions& access) {
@@ -155,6 +158,10 @@ void AddLimits(Group group, ServerOptions& server) {
   group.Time("--max-job-seconds", engine.pool.limits.time, "One task, once it runs");
   group.Size("--max-job-memory", engine.pool.limits.memory_bytes, "One worker");
   group.Time("--max-hook-seconds", engine.max_hook_time, "For a client to answer a hook");
+  group
+      .Count("--max-hook-tasks", engine.pool.max_hook_tasks, 8192,
+             "Tasks with client hooks under way (default: twice --jobs, at least 8)")
+      ->default_str("");
   group.Count("--max-queued-requests", engine.max_queued_requests, 1 << 20, "Requests in flight");
   group.Size("--max-queued-size", engine.max_queued_bytes, "Their inputs and unsent outputs");
   group.Time("--max-stall-seconds", server.max_stall, "For a client to send or take a message");
@@ -194,6 +201,9 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }
 
+  if (app.count("--max-hook-tasks") == 0) {
+    engine.pool.max_hook_tasks = std::max(engine.pool.max_hook_tasks, 2 * engine.pool.workers);
+  }
   if (engine.cache.directory.empty()) engine.cache.directory = DefaultCacheDirectory();
   if (flags.server.listen.empty() && !flags.version) {
     const absl::StatusOr<fs::path> socket = DefaultSocketPath();

@@ -25,6 +25,8 @@ sigset_t TakeOverSignals() {
   std::signal(SIGPIPE, SIG_IGN);
   // Past a file size limit, a write to the cache or the log should fail and not kill.
   std::signal(SIGXFSZ, SIG_IGN);
+  // Sent if a writer opens the policy file just while a reload has a lease on it.
+  std::signal(SIGIO, SIG_IGN);
   // If the parent ignored it, workers would leave no exit status.
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t signals;

@@ -18,9 +18,9 @@
 #include "client/cli/hook_command.h"
 #include "client/cli/reporter.h"
 #include "client/diagnostic.h"
+#include "client/request_files.h"
 #include "common/descriptor.h"
 #include "common/files.h"
-#include "common/policy.h"
 #include "common/text.h"
 
 namespace kiln::cli {
@@ -98,23 +98,17 @@ class Batch {
 
   void ReadSharedFiles() {
     for (const std::string& name : invocation_.libraries) {
-      absl::StatusOr<std::string> content = ReadFile(session_.directory / name);
-      if (!content.ok()) {
-        obstacle_ = {kFailed, ClientDiagnostic(v1::ERROR, "setup", content.status().message())};
+      if (absl::Status added = AddLibraryFile(name, session_.directory, shared_); !added.ok()) {
+        obstacle_ = {kFailed, ClientDiagnostic(v1::ERROR, "setup", added.message())};
         return;
       }
-      v1::File& library = *shared_.add_libraries();
-      library.set_name(ToValidUtf8(name));
-      library.set_content(*std::move(content));
     }
     for (const std::string& name : invocation_.policies) {
       const std::string path = session_.directory / name;
-      const absl::StatusOr<v1::Policy> policy = ReadPolicyFile(path);
-      if (!policy.ok()) {
-        obstacle_ = {kFailed, PolicyError(path, policy.status())};
+      if (absl::Status added = AddPolicyFile(path, shared_); !added.ok()) {
+        obstacle_ = {kFailed, PolicyError(path, added)};
         return;
       }
-      shared_.mutable_policy()->MergeFrom(*policy);
     }
     // These come last, so that the hooks of a policy file keep their numbers.
     for (const v1::Stage stage : invocation_.dumps) {

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/console.h"
-#include "client/named_files.h"
+#include "common/ir_format.h"
 #include "common/text.h"
 
 namespace kiln::cli {
@@ -22,7 +22,8 @@ std::string Styled(bool colour, const char* style, const std::string& text) {
 }
 
 std::optional<std::string_view> LineOf(std::string_view source, uint32_t number) {
-  if (number == 0 || IsBinaryIr(source)) return std::nullopt;
+  const bool binary = source.starts_with(kMlirBytecodeMagic) || IsLlvmBitcode(source);
+  if (number == 0 || binary) return std::nullopt;
   source = StripBom(source);
   const char newline = source.find('\n') == std::string_view::npos ? '\r' : '\n';
   for (; number > 1; --number) {

@@ -4,20 +4,22 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <future>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "client/spawn.h"
 #include "common/descriptor.h"
+#include "common/spawn.h"
 #include "common/text.h"
 
 namespace kiln::cli {
 namespace {
 
-constexpr size_t kMaxReplacementBytes = size_t{1} << 30;
+// For a server that states no limit: the highest that any can have.
+constexpr size_t kMaxReplyBytes = size_t{1} << 30;
 constexpr size_t kMaxMessageBytes = 16 << 10;
 
 // The first line is a watchdog: when the other end of descriptor 3 closes, for
@@ -40,10 +42,9 @@ struct Pipe {
   Descriptor writer;
 };
 
-std::string Drain(int fd, size_t limit) {
-  std::string text;
-  ReadAll(fd, limit, text);
-  return text;
+size_t ReplyLimit(const v1::HookCall& call) {
+  return call.max_reply_bytes() == 0 ? kMaxReplyBytes
+                                     : std::min<size_t>(call.max_reply_bytes(), kMaxReplyBytes);
 }
 
 struct Finished {
@@ -61,23 +62,27 @@ absl::StatusOr<Finished> Run(const std::string& command, const v1::HookCall& cal
       lseek(in.get(), 0, SEEK_SET) != 0) {
     return absl::ErrnoToStatus(errno, "cannot pass the stage's output on");
   }
-  const absl::StatusOr<pid_t> pid = SpawnSession(
-      {"/bin/sh", "-c", kWrapper, "sh", command, v1::Stage_Name(call.stage()), call.module(),
-       call.target()},
-      {in.get(), out.writer.get(), err.writer.get(), lifeline.reader.get()}, directory);
+  const absl::StatusOr<pid_t> pid =
+      Spawn({"/bin/sh", "-c", kWrapper, "sh", command, v1::Stage_Name(call.stage()), call.module(),
+             call.target()},
+            {.descriptors = {in.get(), out.writer.get(), err.writer.get(), lifeline.reader.get()},
+             .directory = directory});
   if (!pid.ok()) return pid.status();
   out.writer = Descriptor();
   err.writer = Descriptor();
 
-  auto output = std::async(std::launch::async, Drain, out.reader.get(), kMaxReplacementBytes);
-  auto message = std::async(std::launch::async, Drain, err.reader.get(), kMaxMessageBytes);
-  const auto kill = [&] { lifeline.writer = Descriptor(); };
-  int wait_status = 0;
-  {
-    const std::stop_callback on_stop(stop, kill);
-    wait_status = WaitForChild(*pid);
-  }
-  kill();
+  std::stop_source kill;
+  const std::stop_callback on_kill(kill.get_token(), [&] { lifeline.writer = Descriptor(); });
+  const std::stop_callback on_stop(stop, [&] { kill.request_stop(); });
+  const auto read = [&, limit = ReplyLimit(call)](int fd) {
+    std::string text;
+    if (!ReadAll(fd, limit, text) || text.size() > limit) kill.request_stop();
+    return text;
+  };
+  auto output = std::async(std::launch::async, read, out.reader.get());
+  auto message = std::async(std::launch::async, read, err.reader.get());
+  const int wait_status = WaitForChild(*pid);
+  kill.request_stop();
   return Finished{wait_status, output.get(), message.get()};
 }
 
@@ -85,6 +90,7 @@ absl::StatusOr<Finished> Run(const std::string& command, const v1::HookCall& cal
 
 v1::HookReply RunHookCommands(const std::vector<HookCommand>& hooks, const v1::HookCall& call,
                               const Session& session, const std::stop_token& stop) {
+  const size_t limit = ReplyLimit(call);
   v1::HookReply reply;
   for (const HookCommand& hook : hooks) {
     if (hook.stage != call.stage()) continue;
@@ -95,17 +101,20 @@ v1::HookReply RunHookCommands(const std::vector<HookCommand>& hooks, const v1::H
     std::string rejection;
     if (!run.ok()) {
       rejection = absl::StrCat(name, "did not run: ", run.status().message());
+    } else if (run->out.size() > limit || run->err.size() > limit) {
+      rejection = absl::StrCat(
+          name, "was stopped, as it printed more than ", limit, " bytes to standard ",
+          run->out.size() > limit ? "output; if that is meant, raise kilnd's --max-request-size"
+                                  : "error");
     } else if (run->wait_status != 0) {
       rejection = std::string(absl::StripAsciiWhitespace(run->err));
       if (rejection.empty()) rejection = name + DescribeExit(run->wait_status);
-    } else if (run->out.size() > kMaxReplacementBytes) {
-      rejection = name + "wrote more than 1 GiB";
     }
     if (!rejection.empty()) {
       reply.set_reject(ToValidUtf8(rejection, kMaxMessageBytes));
       break;
     }
-    session.console.Err(Printable(run->err));
+    session.console.Err(Printable(run->err.substr(0, kMaxMessageBytes)));
     if (!run->out.empty()) reply.set_replace(std::move(run->out));
   }
   return reply;

@@ -9,9 +9,9 @@
 #include "client/cli/compile.h"
 #include "client/cli/json.h"
 #include "client/cli/tables.h"
-#include "client/spawn.h"
 #include "common/files.h"
 #include "common/paths.h"
+#include "common/spawn.h"
 #include "common/text.h"
 #include "common/version.h"
 
@@ -56,8 +56,8 @@ void PrintVersion(Console& console) {
   console.Out(std::string("kiln ") + kVersion + "\n");
   if (console.capturing()) return;
   const absl::StatusOr<pid_t> pid =
-      SpawnSession({ExecutablePath().replace_filename("kilnd"), "--version"},
-                   {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, "");
+      Spawn({ExecutablePath().replace_filename("kilnd"), "--version"},
+            {.descriptors = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}});
   if (pid.ok()) WaitForChild(*pid);
 }
 

@@ -107,6 +107,7 @@ std::string FormatStatus(const std::string& address, const v1::Info& info) {
       {"policy", StrCat(info.operator_hooks(), " operator hooks")}};
   const Rows workers = {{"workers", StrCat(pool.workers(), " (", pool.busy(), " busy)")},
                         {"queued", StrCat(pool.queued())},
+                        {"at hooks", StrCat(pool.waiting_for_hooks())},
                         {"restarts", StrCat(pool.worker_restarts())},
                         {"isolation", pool.isolation()},
                         {"sandbox", pool.sandbox()}};
@@ -115,6 +116,7 @@ std::string FormatStatus(const std::string& address, const v1::Info& info) {
                        {"nesting", StrCat(limits.max_nesting_depth())},
                        {"job time", StrCat(limits.max_job_seconds(), " s")},
                        {"hook time", StrCat(limits.max_hook_seconds(), " s")},
+                       {"hook tasks", StrCat(limits.max_hook_tasks())},
                        {"memory", Size(limits.max_job_memory_bytes())},
                        {"queue", StrCat(limits.max_queued_requests(), " requests, ",
                                         Size(limits.max_queued_bytes()))}};

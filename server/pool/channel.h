@@ -2,8 +2,9 @@
 //
 //   daemon                      worker
 //   kLibraries              ->
-//                           <-  kReady, with the sandbox's description
-//   kTask                   ->
+//                           <-  kReady, with a pool::Ready
+//   kJob                    ->                                     kept until the next kJob
+//   kTask or kTaskOfJob     ->                                     the second lacks its job
 //                           <-  kClaim, with a task::Unit          at most once
 //   kGranted or kDeclined   ->                                     unless `claims_any_unit`
 //                           <-  kHookCall                          any number of times
@@ -46,7 +47,9 @@ struct SharedPage {
 enum class FrameKind : uint32_t {
   kLibraries,
   kReady,
+  kJob,
   kTask,
+  kTaskOfJob,
   kClaim,
   kGranted,
   kDeclined,

@@ -20,7 +20,7 @@ task::TaskResult OutOfTime(const Work& work, const TaskLimits& limits) {
   return Interrupted(work, v1::OUTCOME_LIMIT,
                      absl::StrCat("the compile ran past the server's time limit of ",
                                   limits.time.count(), " s in stage '", std::string(work.stage()),
-                                  "'; simplify the kernel, or raise kilnd's --max-job-seconds"));
+                                  "'; raise kilnd's --max-job-seconds, or split the input"));
 }
 
 }  // namespace kiln

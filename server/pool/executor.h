@@ -11,21 +11,25 @@
 #include "server/base/mutex.h"
 #include "server/compiler/task.pb.h"
 #include "server/pool/work.h"
+#include "server/pool/worker.pb.h"
 
 namespace kiln {
 
 struct TaskLimits {
-  // From when a task starts to run.
+  // From when a task starts to run, less the time that it is paused for hooks.
   Seconds time{120};
   // A worker's resident memory, less the program's own pages.
   uint64_t memory_bytes = uint64_t{4} << 30;
 };
 
 struct WorkerEvents {
-  // Gives the confinement that the kernel granted.
-  std::function<void(const std::string& sandbox)> started;
+  // Returns whether the worker has the code that the toolchain's fingerprint covers.
+  std::function<bool(const pool::Ready&)> ready;
   std::function<void()> lost;
 };
+
+// As `Host::CallClient`.
+using ClientCaller = std::function<v1::HookReply(v1::HookCall)>;
 
 class Executor {
  public:
@@ -35,7 +39,9 @@ class Executor {
   // there is none.
   virtual void Prepare(bool idle) = 0;
 
-  virtual task::TaskResult Run(Work& work) = 0;
+  // Hook calls go to `call_client`. The job of the task before is not read again if it is the
+  // same object, since a job's libraries can be far larger than its tasks.
+  virtual task::TaskResult Run(Work& work, const ClientCaller& call_client) = 0;
 };
 
 // Compiles on the calling thread, which needs `kCompilerStackBytes` of stack.

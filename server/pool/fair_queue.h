@@ -1,29 +1,37 @@
 #ifndef KILN_SERVER_POOL_FAIR_QUEUE_H_
 #define KILN_SERVER_POOL_FAIR_QUEUE_H_
 
+#include <algorithm>
 #include <deque>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
 
 namespace kiln {
 
-// First in, first out for each client, and clients take turns. Not thread-safe.
+// First in, first out within each line, and the lines take turns. A line whose first item
+// is not `ready` is passed over, and keeps its turn. Not thread-safe.
 template <typename Item>
 class FairQueue {
  public:
-  bool empty() const { return turns_.empty(); }
-
-  void Push(const std::string& client, Item item) {
-    std::deque<Item>& line = lines_[client];
-    if (line.empty()) turns_.push_back(client);
+  void Push(const std::string& line_name, Item item) {
+    std::deque<Item>& line = lines_[line_name];
+    if (line.empty()) turns_.push_back(line_name);
     line.push_back(std::move(item));
   }
 
-  // The queue must not be empty.
-  Item Pop() {
-    const auto line = lines_.find(turns_.front());
-    turns_.pop_front();
+  template <typename Predicate>
+  bool CanPop(Predicate ready) const {
+    return NextTurn(ready) != turns_.end();
+  }
+
+  template <typename Predicate>
+  std::optional<Item> Pop(Predicate ready) {
+    const auto turn = NextTurn(ready);
+    if (turn == turns_.end()) return std::nullopt;
+    const auto line = lines_.find(*turn);
+    turns_.erase(turn);
     Item item = std::move(line->second.front());
     line->second.pop_front();
     if (line->second.empty()) {
@@ -37,13 +45,17 @@ class FairQueue {
   template <typename Predicate>
   size_t Count(Predicate matches) const {
     size_t count = 0;
-    for (const auto& [client, line] : lines_) {
-      for (const Item& item : line) count += matches(item);
-    }
+    for (const auto& [name, line] : lines_) count += std::ranges::count_if(line, matches);
     return count;
   }
 
  private:
+  template <typename Predicate>
+  auto NextTurn(Predicate ready) const {
+    return std::ranges::find_if(
+        turns_, [&](const std::string& name) { return ready(lines_.at(name).front()); });
+  }
+
   std::unordered_map<std::string, std::deque<Item>> lines_;
   std::deque<std::string> turns_;
 };

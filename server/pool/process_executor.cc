@@ -11,6 +11,7 @@
 #include "server/base/log.h"
 #include "server/pool/channel.h"
 #include "server/pool/executor.h"
+#include "server/pool/kept_job.h"
 #include "server/pool/worker_process.h"
 
 namespace kiln {
@@ -37,24 +38,31 @@ std::string WithLastWords(const std::string& message, const std::string& output)
   return words.empty() ? message : absl::StrCat(message, ": ", words);
 }
 
+void KeepOutOfCache(task::TaskResult& result) {
+  result.set_tainted(true);
+  if (result.has_only_unit()) result.mutable_only_unit()->set_tainted(true);
+}
+
 // One task on one worker.
 class Conversation {
  public:
-  Conversation(WorkerProcess& worker, Work& work, const TaskLimits& limits)
+  Conversation(WorkerProcess& worker, Work& work, const ClientCaller& call_client,
+               const TaskLimits& limits)
       : worker_(worker),
         work_(work),
+        call_client_(call_client),
         limits_(limits),
         channel_(worker.socket(), [this](short events) { return Wait(events); }) {}
 
   // Gives nothing if the worker died or has to.
-  std::optional<task::TaskResult> Run() {
+  std::optional<task::TaskResult> Run(KeptJob& kept_job) {
     SharedPage& page = worker_.page();
     page.received = false;
     page.cancelled = false;
     page.step = Step::kRead;
     page.claims_any_unit = work_.ClaimsAnyUnit();
     worker_.TakeOutput();
-    if (!channel_.Send(FrameKind::kTask, {work_.job(), work_.task()})) return std::nullopt;
+    if (!SendTask(kept_job)) return std::nullopt;
     while (const std::optional<Frame> frame = channel_.Receive()) {
       if (frame->kind == FrameKind::kResult) {
         task::TaskResult result;
@@ -71,6 +79,14 @@ class Conversation {
   task::TaskResult TakeVerdict() { return std::move(verdict_); }
 
  private:
+  bool SendTask(KeptJob& kept_job) {
+    if (kept_job.Release() && !channel_.Send(FrameKind::kJob)) return false;
+    const KeptJob::Job& job = work_.job();
+    if (!KeptJob::IsWorthKeeping(job)) return channel_.Send(FrameKind::kTask, {*job, work_.task()});
+    if (kept_job.Keep(job) && !channel_.Send(FrameKind::kJob, {*job})) return false;
+    return channel_.Send(FrameKind::kTaskOfJob, {work_.task()});
+  }
+
   bool Answer(const Frame& frame) {
     if (frame.kind == FrameKind::kClaim && !std::exchange(claimed_, true)) {
       task::Unit unit;
@@ -82,7 +98,10 @@ class Conversation {
     v1::HookCall call;
     if (frame.kind != FrameKind::kHookCall || !call.ParseFromString(frame.payload)) return false;
     work_.set_step(worker_.page().step);
-    const v1::HookReply reply = work_.CallClient(std::move(call));
+    const Clock::duration left = deadline_ - Clock::now();
+    const v1::HookReply reply = call_client_(std::move(call));
+    // A task without hooks was not paused, and must not gain time by asking.
+    if (work_.HasClientHooks()) deadline_ = Clock::now() + left;
     if (work_.Abandoned()) worker_.page().cancelled = true;
     return channel_.Send(FrameKind::kHookReply, {reply.SerializeAsString()});
   }
@@ -98,7 +117,7 @@ class Conversation {
       const std::string message =
           absl::StrCat("the compile ran past the server's memory limit of ",
                        limits_.memory_bytes >> 20, " MiB in stage '", std::string(work_.stage()),
-                       "'; simplify the kernel, or raise kilnd's --max-job-memory");
+                       "'; raise kilnd's --max-job-memory, or split the input");
       return GiveUp("memory limit", Interrupted(work_, v1::OUTCOME_LIMIT, message));
     }
     if (!work_.Abandoned()) return true;
@@ -116,9 +135,10 @@ class Conversation {
 
   WorkerProcess& worker_;
   Work& work_;
+  const ClientCaller& call_client_;
   const TaskLimits& limits_;
   Channel channel_;
-  const Clock::time_point deadline_ = After(limits_.time);
+  Clock::time_point deadline_ = After(limits_.time);
   Clock::time_point next_check_ = Clock::now() + kTick;
   Clock::time_point kill_at_ = Clock::time_point::max();
   bool claimed_ = false;
@@ -135,19 +155,21 @@ class ProcessExecutor final : public Executor {
   void Prepare(bool idle) override {
     if (worker_ && tainted_) Retire("fatal error");
     if (worker_ && idle && worker_->Poll(POLLIN, 0ms)) RetireDead();
+    if (worker_ && idle && kept_job_.Release() && !Tell(FrameKind::kJob)) RetireDead();
     if (worker_ && used_ && HasGrown(idle)) Retire("memory growth");
     if (!worker_) Start();
   }
 
-  task::TaskResult Run(Work& work) override {
+  task::TaskResult Run(Work& work, const ClientCaller& call_client) override {
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
       if (!worker_ && !Start()) continue;
       used_ = true;
       trimmed_ = false;
-      Conversation conversation(*worker_, work, limits_);
-      if (std::optional<task::TaskResult> result = conversation.Run()) {
+      Conversation conversation(*worker_, work, call_client, limits_);
+      if (std::optional<task::TaskResult> result = conversation.Run(kept_job_)) {
         tainted_ = result->tainted() || result->only_unit().tainted();
         back_off_ = 0ms;
+        if (!fingerprinted_) KeepOutOfCache(*result);
         return std::move(*result);
       }
       if (!conversation.reason().empty()) {
@@ -161,9 +183,9 @@ class ProcessExecutor final : public Executor {
       const std::string end = worker_->Reap();
       const std::string message =
           WithLastWords(absl::StrCat("the compiler crashed in stage '", std::string(work.stage()),
-                                     "' with ", end),
+                                     "': its worker ", end),
                         worker_->TakeOutput());
-      Retire(end);
+      Retire("it " + end);
       return Interrupted(work, v1::OUTCOME_CRASHED, message);
     }
     return Interrupted(work, v1::OUTCOME_CRASHED, "the server cannot start a worker: " + trouble_);
@@ -174,8 +196,12 @@ class ProcessExecutor final : public Executor {
     const WorkerProcess::Memory memory = worker_->MeasureMemory();
     if (memory.own > std::min(kMaxKeptBytes, limits_.memory_bytes / 2)) return true;
     if (!idle || memory.resident <= kMaxIdleBytes) return false;
-    Channel channel(worker_->socket(), [](short) { return false; });
-    return std::exchange(trimmed_, true) || !channel.Send(FrameKind::kTrim);
+    return std::exchange(trimmed_, true) || !Tell(FrameKind::kTrim);
+  }
+
+  // Sends an empty frame to an idle worker, without waiting.
+  bool Tell(FrameKind kind) {
+    return Channel(worker_->socket(), [](short) { return false; }).Send(kind);
   }
 
   bool Start() {
@@ -192,11 +218,18 @@ class ProcessExecutor final : public Executor {
     if (channel.Send(FrameKind::kLibraries, {libraries_.SerializeAsString()})) {
       ready = channel.Receive();
     }
-    if (!ready || ready->kind != FrameKind::kReady) {
+    pool::Ready about;
+    if (!ready || ready->kind != FrameKind::kReady || !about.ParseFromString(ready->payload)) {
       const std::string end = worker.Reap();
-      return FailedToStart(WithLastWords(end, worker.TakeOutput()));
+      return FailedToStart(WithLastWords("it " + end, worker.TakeOutput()));
     }
-    events_.started(ready->payload);
+    fingerprinted_ = events_.ready(about);
+    if (!fingerprinted_) {
+      Log(Level::kWarning,
+          "a library has changed since kilnd started, so this worker's results are not cached; "
+          "restart kilnd");
+    }
+    kept_job_ = {};
     worker_ = std::move(*spawned);
     used_ = tainted_ = false;
     return true;
@@ -214,7 +247,7 @@ class ProcessExecutor final : public Executor {
   void BackOff() { back_off_ = std::clamp(2 * back_off_, kFirstBackOff, kMaxBackOff); }
 
   void RetireDead() {
-    trouble_ = worker_->Reap();
+    trouble_ = "it " + worker_->Reap();
     BackOff();
     Retire(trouble_);
   }
@@ -232,6 +265,8 @@ class ProcessExecutor final : public Executor {
   bool used_ = false;
   bool trimmed_ = false;
   bool tainted_ = false;
+  bool fingerprinted_ = true;
+  KeptJob kept_job_;
   std::chrono::milliseconds back_off_ = 0ms;
   std::string trouble_;
 };

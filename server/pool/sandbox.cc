@@ -16,7 +16,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 
 namespace kiln {
 namespace {

@@ -22,7 +22,7 @@ class Work {
       : job_(std::move(job)), task_(std::move(task)) {}
   virtual ~Work() = default;
 
-  const std::string& job() const { return *job_; }
+  const std::shared_ptr<const std::string>& job() const { return job_; }
   const std::string& task() const { return *task_; }
 
   // Nobody wants the result any more. Never goes back to false.
@@ -30,6 +30,9 @@ class Work {
 
   // True promises that `ClaimOnlyUnit` returns true, so a worker need not wait for it.
   virtual bool ClaimsAnyUnit() const = 0;
+
+  // Unless this is true, `CallClient` is never called.
+  virtual bool HasClientHooks() const = 0;
 
   // As in `Host`.
   virtual bool ClaimOnlyUnit(const task::Unit& unit) = 0;

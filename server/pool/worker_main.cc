@@ -14,6 +14,7 @@
 #include "server/compiler/compiler.h"
 #include "server/pool/channel.h"
 #include "server/pool/sandbox.h"
+#include "server/pool/system_code.h"
 #include "server/pool/thread.h"
 
 namespace kiln {
@@ -32,8 +33,7 @@ Frame Next(Channel& channel) {
 
 template <typename Message>
 Message Expect(Channel& channel, FrameKind kind) {
-  Frame frame = Next(channel);
-  for (; frame.kind == FrameKind::kTrim; frame = Next(channel)) TrimMemory();
+  const Frame frame = Next(channel);
   Message message;
   Require(frame.kind == kind && message.ParseFromString(frame.payload));
   return message;
@@ -61,19 +61,44 @@ class RemoteHost final : public Host {
   SharedPage& page_;
 };
 
-[[noreturn]] void Serve(SharedPage& page, const std::string& sandbox) {
+// Reads frames until there is a task, which is in `kept` if it uses the kept job, or else in
+// `own`.
+task::Task& NextTask(Channel& channel, task::Task& kept, task::Task& own) {
+  while (true) {
+    const Frame frame = Next(channel);
+    switch (frame.kind) {
+      case FrameKind::kTrim:
+        TrimMemory();
+        break;
+      case FrameKind::kJob:
+        Require(kept.ParseFromString(frame.payload));
+        break;
+      case FrameKind::kTaskOfJob:
+        Require(kept.MergeFromString(frame.payload));
+        return kept;
+      default:
+        Require(frame.kind == FrameKind::kTask && own.ParseFromString(frame.payload));
+        return own;
+    }
+  }
+}
+
+[[noreturn]] void Serve(SharedPage& page, const pool::Ready& ready) {
   Channel channel(kWorkerSocket);
   RemoteHost host(channel, page);
   const auto libraries = Expect<task::DeviceLibraries>(channel, FrameKind::kLibraries);
   Compiler compiler(libraries);
   compiler.Prepare();
-  Require(channel.Send(FrameKind::kReady, {sandbox}));
+  Require(channel.Send(FrameKind::kReady, {ready.SerializeAsString()}));
+  task::Task kept;
   while (true) {
-    const auto task = Expect<task::Task>(channel, FrameKind::kTask);
+    task::Task own;
+    task::Task& task = NextTask(channel, kept, own);
     page.received = true;
     const task::TaskResult result = compiler.Run(task, host);
     Require(channel.Send(FrameKind::kResult, {result.SerializeAsString()}));
     compiler.Prepare();
+    task.clear_kind();
   }
 }
 
@@ -90,10 +115,12 @@ int WorkerMain() {
     return 2;
   }
   close_range(kWorkerPage, ~0U, 0);
-  const std::string sandbox = ConfineThisProcess();
+  pool::Ready ready;
+  *ready.mutable_code() = DescribeSystemCode();
+  ready.set_sandbox(ConfineThisProcess());
   Thread thread;
   const absl::Status started = thread.Start(
-      kCompilerStackBytes, [page, &sandbox] { Serve(*static_cast<SharedPage*>(page), sandbox); });
+      kCompilerStackBytes, [page, &ready] { Serve(*static_cast<SharedPage*>(page), ready); });
   if (!started.ok()) std::fprintf(stderr, "%s\n", std::string(started.message()).c_str());
   return 1;
 }

@@ -2,64 +2,23 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <sstream>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/spawn.h"
 
 namespace kiln {
 namespace {
 
 constexpr size_t kMaxOutputBytes = 2048;
-
-// Moves a descriptor clear of the numbers that the worker's are copied to.
-Descriptor Raised(int fd) {
-  const Descriptor low(fd);
-  return Descriptor(fcntl(low.get(), F_DUPFD_CLOEXEC, kWorkerPage + 1));
-}
-
-// Gives an errno value.
-int SpawnSelf(pid_t& pid, int socket, int page, int output) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&files, socket, kWorkerSocket);
-  posix_spawn_file_actions_adddup2(&files, page, kWorkerPage);
-  posix_spawn_file_actions_addclosefrom_np(&files, kWorkerPage + 1);
-  posix_spawn_file_actions_addchdir_np(&files, "/");
-
-  // Signals for the whole group or service are the daemon's to act on: it drains.
-  sigset_t blocked;
-  sigemptyset(&blocked);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&blocked, signal);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &blocked);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
-  std::string name = "kilnd";
-  std::string flag = kWorkerFlag;
-  const std::array<char*, 3> arguments = {name.data(), flag.data(), nullptr};
-  const std::array<char*, 1> environment = {nullptr};
-  // This path names the running program even after its file has been replaced.
-  const int error = posix_spawn(&pid, "/proc/self/exe", &files, &attributes, arguments.data(),
-                                environment.data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  return error;
-}
 
 }  // namespace
 
@@ -71,14 +30,14 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Spawn() {
     return failure("socketpair");
   }
   worker->socket_ = Descriptor(ends[0]);
-  const Descriptor socket = Raised(ends[1]);
+  const Descriptor socket(ends[1]);
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return failure("pipe");
   worker->output_pipe_ = Descriptor(ends[0]);
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  const Descriptor output = Raised(ends[1]);
+  const Descriptor output(ends[1]);
 
   // Sealed, or a worker could shrink the page and fault the daemon.
-  const Descriptor page = Raised(memfd_create("kiln-page", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const Descriptor page(memfd_create("kiln-page", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (ftruncate(page.get(), sizeof(SharedPage)) != 0 ||
       fcntl(page.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
     return failure("memfd");
@@ -88,11 +47,22 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Spawn() {
   if (mapped == MAP_FAILED) return failure("mmap");
   worker->page_ = static_cast<SharedPage*>(mapped);
 
-  pid_t pid = 0;
-  errno = SpawnSelf(pid, socket.get(), page.get(), output.get());
-  if (errno != 0) return failure("posix_spawn");
-  worker->pid_ = pid;
-  const std::string statm = absl::StrCat("/proc/", pid, "/statm");
+  const Descriptor null(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  if (!null) return failure("/dev/null");
+  static_assert(kWorkerSocket == 3 && kWorkerPage == 4);
+  const absl::StatusOr<pid_t> pid = kiln::Spawn(
+      {"kilnd", kWorkerFlag},
+      {.descriptors = {null.get(), output.get(), output.get(), socket.get(), page.get()},
+       .directory = "/",
+       // This path names the running program even after its file has been replaced.
+       .program = "/proc/self/exe",
+       .own_session = false,
+       .empty_environment = true,
+       // When these are sent to the whole group or service, the daemon drains its workers.
+       .blocked_signals = {SIGINT, SIGTERM, SIGHUP}});
+  if (!pid.ok()) return pid.status();
+  worker->pid_ = *pid;
+  const std::string statm = absl::StrCat("/proc/", *pid, "/statm");
   worker->statm_ = Descriptor(open(statm.c_str(), O_RDONLY | O_CLOEXEC));
   if (!worker->statm_) return failure(statm.c_str());
   return worker;
@@ -136,15 +106,9 @@ std::string WorkerProcess::TakeOutput() { return std::exchange(output_, {}); }
 std::string WorkerProcess::Reap() {
   // A process that is exiting already keeps its own status.
   kill(pid_, SIGKILL);
-  int status = 0;
-  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-  }
-  pid_ = 0;
+  const int status = WaitForChild(std::exchange(pid_, 0));
   CollectOutput();
-  if (!WIFSIGNALED(status)) return absl::StrCat("exit status ", WEXITSTATUS(status));
-  const int signal = WTERMSIG(status);
-  if (sigabbrev_np(signal) == nullptr) return absl::StrCat("signal ", signal);
-  return absl::StrCat("signal SIG", sigabbrev_np(signal), " (", sigdescr_np(signal), ")");
+  return DescribeExit(status);
 }
 
 }  // namespace kiln

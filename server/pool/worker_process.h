@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 #include "server/pool/channel.h"
 
 namespace kiln {
@@ -38,7 +38,7 @@ class WorkerProcess {
   // The end of what the worker has printed since the last call.
   std::string TakeOutput();
 
-  // Kills the worker if it still lives, and says how it ended: "signal SIGSEGV (...)".
+  // Kills the worker if it still lives, and says how it ended, as `DescribeExit` does.
   std::string Reap();
 
  private:

@@ -7,28 +7,23 @@
 #include <openssl/ssl.h>
 
 #include <cstring>
-#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/files.h"
-#include "common/text.h"
+#include "common/tokens.h"
 #include "server/cache/key.h"
 
 namespace kiln {
 namespace {
 
-// The first word of each line that is not a comment.
-absl::StatusOr<std::set<std::string>> ReadTokens(const std::string& path) {
+absl::StatusOr<std::set<std::string>> ReadTokenDigests(const std::string& path) {
   std::set<std::string> digests;
   if (path.empty()) return digests;
   const absl::StatusOr<std::string> text = ReadFile(path);
   if (!text.ok()) return text.status();
-  std::istringstream lines{std::string(StripBom(*text))};
-  for (std::string token, rest; lines >> token; std::getline(lines, rest)) {
-    if (!token.starts_with('#')) digests.insert(Sha256({token}));
-  }
+  for (const std::string& token : ParseTokens(*text)) digests.insert(Sha256({token}));
   return digests;
 }
 
@@ -95,7 +90,7 @@ absl::StatusOr<std::unique_ptr<Access>> Access::Load(const AccessOptions& option
     if (absl::Status valid = CheckCertificates(options); !valid.ok()) return valid;
   }
   for (const std::string& path : {options.token_file, options.admin_token_file}) {
-    const absl::StatusOr<std::set<std::string>> tokens = ReadTokens(path);
+    const absl::StatusOr<std::set<std::string>> tokens = ReadTokenDigests(path);
     if (tokens.ok() && tokens->empty() && !path.empty()) {
       return absl::InvalidArgumentError("'" + path + "' holds no token; write one on each line");
     }
@@ -146,8 +141,8 @@ std::shared_ptr<grpc::ServerCredentials> Access::Credentials() const {
 }
 
 absl::Status Access::ReloadTokens() {
-  absl::StatusOr<std::set<std::string>> tokens = ReadTokens(options_.token_file);
-  absl::StatusOr<std::set<std::string>> admin_tokens = ReadTokens(options_.admin_token_file);
+  absl::StatusOr<std::set<std::string>> tokens = ReadTokenDigests(options_.token_file);
+  absl::StatusOr<std::set<std::string>> admin_tokens = ReadTokenDigests(options_.admin_token_file);
   Lock lock(mutex_);
   if (tokens.ok()) tokens_.swap(*tokens);
   if (admin_tokens.ok()) admin_tokens_.swap(*admin_tokens);

@@ -39,6 +39,7 @@ task::Task PackageTask(const task::Plan& plan, const std::vector<Product>& units
 
 void Compilation::Start(v1::CompileRequest request, std::string client) {
   packaged_ = request.options().emit() == v1::EMIT_MLIR;
+  const bool has_hooks = !request.client_hooks().empty();
   context_ = engine_.MakeJob(request);
   task::Task split;
   split.mutable_split()->mutable_input()->Swap(request.mutable_input());
@@ -46,26 +47,29 @@ void Compilation::Start(v1::CompileRequest request, std::string client) {
   std::string task = split.SerializeAsString();
   if (!context_.job.key.empty()) {
     key_ = TaskKey(context_.job.key, task);
-    if (Replay()) return;
+    if (AnswerFromCache()) return;
     Lock lock(mutex_);
     entry_ = std::make_shared<cache::Entry>();
   }
   context_.client = std::move(client);
-  context_.call_client = [weak = weak_from_this()](v1::HookCall call) {
-    if (const auto self = weak.lock()) return self->CallClient(std::move(call));
-    v1::HookReply reply;
-    reply.set_reject("the client has gone");
-    return reply;
-  };
+  if (has_hooks) {
+    context_.call_client = [weak = weak_from_this()](v1::HookCall call) {
+      if (const auto self = weak.lock()) return self->CallClient(std::move(call));
+      v1::HookReply reply;
+      reply.set_reject("the client has gone");
+      return reply;
+    };
+  }
   context_.post = [weak = weak_from_this()](std::function<void()> function) {
     if (const auto self = weak.lock()) return self->responder_->Post(std::move(function));
     // Another request still wants a task that this one began.
     function();
   };
-  Hold(engine_.dispatcher().Run(context_, std::move(task), key_, Weakly(&Compilation::OnSplit)));
+  Hold(engine_.dispatcher().Run(context_, std::move(task), key_,
+                                WeakCallback(&Compilation::OnSplit)));
 }
 
-bool Compilation::Replay() {
+bool Compilation::AnswerFromCache() {
   Cache& cache = *engine_.cache();
   const Cache::Found request = cache.Get(key_);
   if (!request.entry) return false;
@@ -110,7 +114,7 @@ void Compilation::OnSplit(const Product& split) {
 void Compilation::RunUnits(const EntryPtr& split) {
   const task::Plan& plan = split->result().plan();
   for (int i = 0; i < plan.units_size(); ++i) {
-    auto done = Weakly([i](Compilation& self, const Product& unit) { self.OnUnit(i, unit); });
+    auto done = WeakCallback([i](Compilation& self, const Product& unit) { self.OnUnit(i, unit); });
     if (!Hold(engine_.dispatcher().RunCached(context_, UnitTask(plan.units(i)), std::move(done))))
       return;
   }
@@ -143,7 +147,7 @@ void Compilation::RunPackage(const task::Task& task) {
   std::string bytes = task.SerializeAsString();
   Key key = context_.job.key.empty() ? Key() : TaskKey(context_.job.key, bytes);
   Hold(engine_.dispatcher().Run(context_, std::move(bytes), std::move(key),
-                                Weakly(&Compilation::OnPackage)));
+                                WeakCallback(&Compilation::OnPackage)));
 }
 
 void Compilation::OnPackage(const Product& package) {
@@ -163,6 +167,7 @@ void Compilation::OnPackage(const Product& package) {
 
 v1::HookReply Compilation::CallClient(v1::HookCall call) {
   call.set_id(hooks_.Open());
+  call.set_max_reply_bytes(engine_.options().max_request_bytes);
   {
     Lock lock(mutex_);
     if (!ended_) {
@@ -200,7 +205,8 @@ void Compilation::Expire(Seconds timeout) {
   }
   Fail(v1::OUTCOME_LIMIT, stage,
        absl::StrCat("the compile ran past its deadline, a time limit of ", timeout.count(),
-                    " s, in stage '", std::string(stage), "'; allow it a longer timeout"));
+                    " s, in stage '", std::string(stage),
+                    "'; raise --timeout, which is the request's timeout_seconds"));
   Finish();
 }
 
@@ -211,7 +217,7 @@ void Compilation::Abort(v1::Outcome outcome, std::string_view stage, std::string
   Finish();
 }
 
-Dispatcher::Callback Compilation::Weakly(
+Dispatcher::Callback Compilation::WeakCallback(
     std::function<void(Compilation&, const Product&)> handler) {
   return [weak = weak_from_this(), handler = std::move(handler)](const Product& product) {
     if (const auto self = weak.lock()) handler(*self, product);

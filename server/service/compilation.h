@@ -50,7 +50,8 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
  private:
   using Ticket = std::shared_ptr<Dispatcher::Ticket>;
 
-  bool Replay();
+  // False if the request, or any of its units, is not there.
+  bool AnswerFromCache();
   void OnSplit(const Product& split);
   void RunUnits(const EntryPtr& split);
   void OnUnit(int index, const Product& unit);
@@ -60,10 +61,11 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   void Abort(v1::Outcome outcome, std::string_view stage, std::string message);
 
   // Wraps a handler so that it does not keep this alive.
-  Dispatcher::Callback Weakly(std::function<void(Compilation&, const Product&)> handler);
+  Dispatcher::Callback WeakCallback(std::function<void(Compilation&, const Product&)> handler);
   // False if the compilation has ended, which drops the ticket.
   bool Hold(Ticket ticket);
 
+  // Takes in the outcome, diagnostics and timings. `unit` indexes the plan, if it is a unit's.
   void MergeResult(const Product& product, int unit = -1) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Deliver(const v1::Output& output, int index, v1::CacheTier tier, bool remember)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -24,7 +24,7 @@ constexpr char kRetryAfterMilliseconds[] = "100";
 constexpr double kMaxTimeoutSeconds = 1e7;
 constexpr std::chrono::seconds kMaxLinger{5};
 // Lingering reads a request, so few callers without a token may do it at once.
-constexpr int kMaxLingeringStrangers = 2;
+constexpr int kMaxLingeringUnauthenticated = 2;
 
 }  // namespace
 
@@ -51,7 +51,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
 
   void Send(std::vector<v1::CompileResponse> responses) override {
     Lock lock(mutex_);
-    if (ended_) return;
+    if (phase_ != Phase::kOpen) return;
     for (v1::CompileResponse& response : responses) {
       for (const v1::Output& output : response.outputs()) {
         // Only an output's first piece has an extension.
@@ -76,10 +76,30 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
 
   void CancelIfStalledSince(Clock::time_point time) {
     Lock lock(mutex_);
-    if (waiting_since_ < time && !done_) context_.TryCancel();
+    if (waiting_since_ < time && phase_ != Phase::kClosed) context_.TryCancel();
   }
 
  private:
+  // A call only moves down this list.
+  enum class Phase : uint8_t {
+    kOpen,
+    // The outcome is settled and logged, though responses may still be on their way.
+    kSettled,
+    // gRPC has sent the status, or the call was cancelled.
+    kClosed,
+  };
+
+  // What the call has been counted as, and so gives back when it closes.
+  enum class Standing : uint8_t { kNone, kUnauthenticated, kAdmitted };
+
+  // When the status may be sent. See `Linger`.
+  enum class SendStatus : uint8_t {
+    kAtOnce,
+    kAfterClientCloses,
+    // A client with hooks closes only after a result or an empty response.
+    kAfterPromptingClient,
+  };
+
   Event* On(void (Call::*handler)(bool)) {
     return new Event([self = shared_from_this(), handler](bool ok) { (*self.*handler)(ok); });
   }
@@ -90,40 +110,43 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
       Lock lock(mutex_);
       client_ = std::move(caller.name);
       arrived_ = Clock::now();
-      if (!done_) Admit(caller.authenticated);
+      if (phase_ == Phase::kOpen) Admit(caller.authenticated);
     }
     owner_.AwaitCall();
   }
 
   // Before the request is read, so that a refusal costs little.
   void Admit(bool authenticated) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    lingers_ = owner_.access_.behind_proxy();
+    if (owner_.access_.behind_proxy()) send_status_ = SendStatus::kAfterClientCloses;
     if (!authenticated) {
-      stranger_ = true;
-      lingers_ &= ++owner_.strangers_ <= kMaxLingeringStrangers;
+      standing_ = Standing::kUnauthenticated;
+      if (++owner_.unauthenticated_calls_ > kMaxLingeringUnauthenticated)
+        send_status_ = SendStatus::kAtOnce;
       return Refuse(Ending::kUnauthenticated, Unauthenticated());
     }
     const Admission::Verdict verdict = owner_.admission_.Enter(client_);
-    if (verdict == Admission::Verdict::kBusy) return RefuseAsBusy();
+    if (verdict == Admission::Verdict::kBusy) return RefuseAsBusy("--max-queued-requests");
     if (verdict == Admission::Verdict::kClosed) {
       return Refuse(Ending::kDraining, {grpc::StatusCode::UNAVAILABLE, "the server is stopping"});
     }
-    admitted_ = true;
+    standing_ = Standing::kAdmitted;
     waiting_since_ = arrived_;
     Read(&Call::OnRequest);
   }
 
   void Read(void (Call::*handler)(bool)) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    reading_ = true;
+    read_pending_ = true;
     stream_.Read(&incoming_, On(handler));
   }
 
   // Accounts for a read. False if the call has ended, and so has no use for the message.
   bool TakeMessage(bool ok) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    reading_ = false;
-    lingers_ &= ok;
-    client_waits_ |= ok && !incoming_.request().client_hooks().empty();
-    if (!ended_) return true;
+    read_pending_ = false;
+    if (!ok) send_status_ = SendStatus::kAtOnce;
+    if (send_status_ != SendStatus::kAtOnce && !incoming_.request().client_hooks().empty()) {
+      send_status_ = SendStatus::kAfterPromptingClient;
+    }
+    if (phase_ == Phase::kOpen) return true;
     incoming_.Clear();
     WriteNext();
     return false;
@@ -141,7 +164,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
       client = client_;
       compilation = compilation_ =
           std::make_shared<Compilation>(owner_.engine_, shared_from_this());
-      if (client_waits_) Read(&Call::OnHookReply);
+      if (!request.client_hooks().empty()) Read(&Call::OnHookReply);
     }
     const Seconds timeout(request.timeout_seconds());
     compilation->Start(std::move(request), std::move(client));
@@ -162,16 +185,16 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
              {grpc::StatusCode::FAILED_PRECONDITION,
               "the server's toolchain fingerprint is " + fingerprint + ", not the pinned one"});
     } else if (!owner_.admission_.Reserve(client_, bytes)) {
-      RefuseAsBusy();
+      RefuseAsBusy("--max-queued-size");
     } else {
       held_bytes_ = bytes;
     }
-    return !ended_;
+    return phase_ == Phase::kOpen;
   }
 
   void SetAlarm(Seconds timeout) {
     Lock lock(mutex_);
-    if (ended_) return;
+    if (phase_ != Phase::kOpen) return;
     const auto left = std::chrono::duration_cast<std::chrono::system_clock::duration>(
         timeout - (Clock::now() - arrived_));
     alarm_.emplace().Set(&owner_.queue_, std::chrono::system_clock::now() + left,
@@ -197,9 +220,10 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     compilation->Cancel();
   }
 
-  void RefuseAsBusy() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  void RefuseAsBusy(const std::string& flag) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     context_.AddTrailingMetadata("kiln-retry-after-ms", kRetryAfterMilliseconds);
-    Refuse(Ending::kBusy, {grpc::StatusCode::RESOURCE_EXHAUSTED, "the server's queue is full"});
+    Refuse(Ending::kBusy, {grpc::StatusCode::RESOURCE_EXHAUSTED,
+                           "the server's queue is full; wait, or raise kilnd's " + flag});
   }
 
   void Refuse(Ending ending, grpc::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -210,7 +234,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
 
   // Counts and logs the call, and gives its id.
   std::string End(Ending ending) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    ended_ = true;
+    phase_ = Phase::kSettled;
     const Seconds elapsed = Clock::now() - arrived_;
     owner_.engine_.metrics().RequestEnded(ending, elapsed);
     // Clients retry these many times a second.
@@ -228,18 +252,18 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   }
 
   void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (writing_ || done_ || (outbox_.empty() && !status_)) return;
-    if (status_ && lingers_) return Linger();
-    writing_ = true;
+    if (write_pending_ || phase_ == Phase::kClosed || (outbox_.empty() && !status_)) return;
+    if (status_ && send_status_ != SendStatus::kAtOnce) return Linger();
+    write_pending_ = true;
     waiting_since_ = Clock::now();
     if (status_) return stream_.Finish(*status_, On(&Call::OnFinished));
     const auto& [response, bytes] = outbox_.front();
-    if (response.has_result() && !(lingers_ && client_waits_)) {
+    if (response.has_result() && send_status_ != SendStatus::kAfterPromptingClient) {
       stream_.WriteAndFinish(response, {}, grpc::Status::OK, On(&Call::OnFinished));
     } else {
       if (response.has_result()) {
         status_ = grpc::Status::OK;
-        client_waits_ = false;
+        send_status_ = SendStatus::kAfterClientCloses;
       }
       stream_.Write(response, On(&Call::OnWritten));
     }
@@ -255,15 +279,16 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
       linger_alarm_.emplace().Set(&owner_.queue_, std::chrono::system_clock::now() + kMaxLinger,
                                   On(&Call::OnLingered));
     }
-    if (!reading_) Read(&Call::OnHookReply);
-    if (!std::exchange(client_waits_, false)) return;
-    writing_ = true;
+    if (!read_pending_) Read(&Call::OnHookReply);
+    if (send_status_ != SendStatus::kAfterPromptingClient) return;
+    send_status_ = SendStatus::kAfterClientCloses;
+    write_pending_ = true;
     stream_.Write({}, On(&Call::OnWritten));
   }
 
   void OnLingered(bool /*expired*/) {
     Lock lock(mutex_);
-    lingers_ = false;
+    send_status_ = SendStatus::kAtOnce;
     WriteNext();
   }
 
@@ -271,7 +296,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     Lock lock(mutex_);
     // After a failed write the call is dead, and `OnDone` follows.
     if (!ok) return;
-    writing_ = false;
+    write_pending_ = false;
     waiting_since_ = kNever;
     WriteNext();
   }
@@ -283,14 +308,13 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     std::shared_ptr<Compilation> compilation;
     {
       Lock lock(mutex_);
-      done_ = true;
-      if (admitted_ && !ended_) End(Ending::kCancelled);
-      ended_ = true;
+      if (standing_ == Standing::kAdmitted && phase_ == Phase::kOpen) End(Ending::kCancelled);
+      phase_ = Phase::kClosed;
       if (alarm_) alarm_->Cancel();
       if (linger_alarm_) linger_alarm_->Cancel();
-      if (stranger_) --owner_.strangers_;
+      if (standing_ == Standing::kUnauthenticated) --owner_.unauthenticated_calls_;
       compilation.swap(compilation_);
-      if (admitted_) owner_.admission_.Leave(client_, held_bytes_);
+      if (standing_ == Standing::kAdmitted) owner_.admission_.Leave(client_, held_bytes_);
     }
     if (compilation) compilation->Cancel();
   }
@@ -313,18 +337,13 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   std::deque<std::pair<v1::CompileResponse, size_t>> outbox_ ABSL_GUARDED_BY(mutex_);
   // Set when nothing else is left to send.
   std::optional<grpc::Status> status_ ABSL_GUARDED_BY(mutex_);
-  bool admitted_ ABSL_GUARDED_BY(mutex_) = false;
+  Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kOpen;
+  Standing standing_ ABSL_GUARDED_BY(mutex_) = Standing::kNone;
+  SendStatus send_status_ ABSL_GUARDED_BY(mutex_) = SendStatus::kAtOnce;
   uint64_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool stranger_ ABSL_GUARDED_BY(mutex_) = false;
-  // The status is to wait for the client to close its side.
-  bool lingers_ ABSL_GUARDED_BY(mutex_) = false;
-  // The client has hooks, and closes only after a result or an empty response.
-  bool client_waits_ ABSL_GUARDED_BY(mutex_) = false;
-  bool reading_ ABSL_GUARDED_BY(mutex_) = false;
-  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
-  // The outcome is settled, though the outbox may not be empty.
-  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
-  bool done_ ABSL_GUARDED_BY(mutex_) = false;
+  // gRPC allows one read and one write at a time, whatever the phase.
+  bool read_pending_ ABSL_GUARDED_BY(mutex_) = false;
+  bool write_pending_ ABSL_GUARDED_BY(mutex_) = false;
   Clock::time_point waiting_since_ ABSL_GUARDED_BY(mutex_) = kNever;
 
   // For the log.

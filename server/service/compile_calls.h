@@ -52,7 +52,7 @@ class CompileCalls {
   Admission& admission_;
   std::atomic<uint64_t> next_id_;
   // Open calls that lack a valid token.
-  std::atomic<int> strangers_ = 0;
+  std::atomic<int> unauthenticated_calls_ = 0;
 
   Mutex mutex_;
   std::condition_variable emptied_;

@@ -54,8 +54,9 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
 
   bool Abandoned() const override { return abandoned_; }
   bool ClaimsAnyUnit() const override { return context_.job.key.empty(); }
+  bool HasClientHooks() const override { return context_.call_client != nullptr; }
   v1::HookReply CallClient(v1::HookCall call) override {
-    return context_.call_client ? context_.call_client(std::move(call)) : v1::HookReply();
+    return context_.call_client(std::move(call));
   }
 
   bool ClaimOnlyUnit(const task::Unit& unit) override {

@@ -9,6 +9,7 @@
 #include "common/policy.h"
 #include "common/version.h"
 #include "server/base/log.h"
+#include "server/pool/system_code.h"
 #include "server/service/toolchain.h"
 
 namespace kiln {
@@ -80,14 +81,24 @@ absl::Status Engine::Boot() {
                        [described](const Product& done) { described->set_value(done.entry); });
   const auto loaded = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> policy = loaded->get_future();
-  LoadPolicy([loaded](absl::Status status) { loaded->set_value(std::move(status)); });
-  const absl::StatusOr<std::string> fingerprint = Fingerprint(libraries_);
-  if (!fingerprint.ok()) return fingerprint.status();
+  const std::string& file = options_.policy_file;
+  const absl::StatusOr<v1::Policy> rules = file.empty() ? v1::Policy() : ReadPolicyFile(file);
+  if (!file.empty() && rules.ok() && rules->hooks().empty()) {
+    Log(Level::kWarning, "the policy file has no hooks", {{"file", file}});
+  }
+  LoadPolicy(rules, [loaded](absl::Status status) { loaded->set_value(std::move(status)); });
+  const pool::SystemCode own_code = DescribeSystemCode();
+  absl::StatusOr<std::string> fingerprint = Fingerprint(libraries_, own_code);
 
   const EntryPtr trial = description.get();
   absl::Status works = StatusOf(
       trial->result(), "the toolchain in " + options_.library_dir + " failed its trial compile");
   if (!works.ok()) return works;
+  // Workers start with an empty environment, so they may have loaded other libraries.
+  if (const auto code = pool_->WorkersCode(); code && !IsSameCode(*code, own_code)) {
+    fingerprint = Fingerprint(libraries_, *code);
+  }
+  if (!fingerprint.ok()) return fingerprint.status();
   toolchain_ = trial->result().toolchain();
   toolchain_.set_fingerprint(*fingerprint);
   piece_job_.bytes = std::make_shared<std::string>(ServerJob(options_, {}));
@@ -95,9 +106,8 @@ absl::Status Engine::Boot() {
   return policy.get();
 }
 
-void Engine::LoadPolicy(const Verdict& done) {
+void Engine::LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const Verdict& done) {
   const std::string& file = options_.policy_file;
-  const absl::StatusOr<v1::Policy> policy = file.empty() ? v1::Policy() : ReadPolicyFile(file);
   if (!policy.ok()) return done(policy.status());
   const std::string job = ServerJob(options_, *policy);
   uint64_t version = 0;
@@ -108,6 +118,7 @@ void Engine::LoadPolicy(const Verdict& done) {
   const auto adopt = [this, job, version, hooks = policy->hooks_size()] {
     Lock lock(mutex_);
     if (version != policy_version_) return;
+    adopted_version_ = version;
     server_job_ = job;
     operator_hooks_ = hooks;
   };
@@ -126,9 +137,24 @@ void Engine::LoadPolicy(const Verdict& done) {
 }
 
 void Engine::ReloadPolicy() {
-  if (options_.policy_file.empty()) return;
-  LoadPolicy([](const absl::Status& status) {
-    if (status.ok()) return Log(Level::kInfo, "policy reloaded");
+  if (!options_.policy_file.empty()) reload_.emplace(options_.policy_file);
+}
+
+void Engine::Tick() {
+  pool_->Tick();
+  if (!reload_) return;
+  bool rules_in_force = false;
+  {
+    Lock lock(mutex_);
+    // Rules that were loaded and are not adopted yet count too.
+    rules_in_force = operator_hooks_ > 0 || policy_version_ != adopted_version_;
+  }
+  const std::optional<absl::StatusOr<v1::Policy>> policy = reload_->Poll(rules_in_force);
+  if (!policy) return;
+  reload_.reset();
+  const int64_t hooks = policy->ok() ? (*policy)->hooks_size() : 0;
+  LoadPolicy(*policy, [hooks](const absl::Status& status) {
+    if (status.ok()) return Log(Level::kInfo, "policy reloaded", {{"hooks", hooks}});
     Log(Level::kError, "policy not reloaded; the old one stays in force", status);
   });
 }
@@ -161,6 +187,7 @@ v1::Info Engine::GetInfo() {
   limits.set_max_nesting_depth(options_.max_nesting_depth);
   limits.set_max_job_seconds(options_.pool.limits.time.count());
   limits.set_max_hook_seconds(options_.max_hook_time.count());
+  limits.set_max_hook_tasks(options_.pool.max_hook_tasks);
   limits.set_max_job_memory_bytes(options_.pool.limits.memory_bytes);
   limits.set_max_queued_requests(options_.max_queued_requests);
   limits.set_max_queued_bytes(options_.max_queued_bytes);

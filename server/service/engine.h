@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -13,6 +14,7 @@
 #include "server/pool/pool.h"
 #include "server/service/dispatcher.h"
 #include "server/service/metrics.h"
+#include "server/service/policy_reload.h"
 
 namespace kiln {
 
@@ -37,9 +39,11 @@ class Engine {
   // Returns when the toolchain has passed a trial compile and the policy is in force.
   static absl::StatusOr<std::unique_ptr<Engine>> Start(const EngineOptions& options);
 
-  // Reads the policy file again. It comes into force once a worker has checked it; if it
-  // is bad, the log says why and the old one stays. For one thread only.
+  // Has the following ticks read the policy file again. It comes into force once a worker
+  // has checked it; if it is bad, the log says why and the old one stays.
   void ReloadPolicy();
+  // Call it a few times a second. This and `ReloadPolicy` are for one thread only.
+  void Tick();
 
   // Takes the job's parts out of `request`, and adds the server's own.
   JobContext MakeJob(v1::CompileRequest& request) const;
@@ -61,7 +65,7 @@ class Engine {
 
   explicit Engine(EngineOptions options) : options_(std::move(options)) {}
   absl::Status Boot();
-  void LoadPolicy(const Verdict& done);
+  void LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const Verdict& done);
 
   const EngineOptions options_;
   const Clock::time_point started_ = Clock::now();
@@ -73,6 +77,7 @@ class Engine {
   std::unique_ptr<Pool> pool_;
   std::unique_ptr<Dispatcher> dispatcher_;
   std::shared_ptr<Dispatcher::Ticket> policy_check_;
+  std::optional<PolicyReload> reload_;
 
   mutable Mutex mutex_;
   // A serialized `task::Task` with the server's fields of the job.
@@ -80,6 +85,7 @@ class Engine {
   uint32_t operator_hooks_ ABSL_GUARDED_BY(mutex_) = 0;
   // Counts loads, so that a slow check cannot undo a later one.
   uint64_t policy_version_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t adopted_version_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace kiln

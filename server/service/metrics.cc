@@ -46,6 +46,8 @@ void AddSnapshot(Registry& registry, const v1::Info& info, const Load& load) {
   gauge("kiln_workers", "The size of the pool.", pool.workers(), {});
   gauge("kiln_workers_busy", "Workers that are running a task.", pool.busy(), {});
   gauge("kiln_tasks_queued", "Tasks that wait for a worker.", pool.queued(), {});
+  gauge("kiln_tasks_waiting_for_hooks", "Tasks that wait for a client's hook.",
+        pool.waiting_for_hooks(), {});
   counter("kiln_worker_restarts_total", "Workers replaced.", pool.worker_restarts(), {});
   gauge("kiln_requests_in_flight", "Requests admitted and not yet answered.", load.requests, {});
   gauge("kiln_request_bytes_in_flight", "Their inputs and unsent outputs.", load.bytes, {});

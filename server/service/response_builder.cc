@@ -93,6 +93,7 @@ void ResponseBuilder::Add(const v1::HookCall& call) {
     v1::HookCall piece;
     piece.set_id(call.id());
     piece.set_stage(call.stage());
+    piece.set_max_reply_bytes(call.max_reply_bytes());
     piece.set_module(Bounded(call.module()));
     piece.set_target(Bounded(call.target()));
     piece.set_data(std::string(TakePiece(data)));

@@ -15,6 +15,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
+#include "common/text.h"
 #include "common/version.h"
 #include "server/base/log.h"
 #include "server/service/compile_calls.h"
@@ -107,7 +108,7 @@ class GrpcServer final : public Server, public AsyncCompileService {
   }
 
   void Tick() override {
-    engine_->pool().ReportStuckThreads();
+    engine_->Tick();
     const bool overfull = admission_.load().bytes > options_.engine.max_queued_bytes;
     calls_->CancelStalled(overfull ? std::min(kShortStall, options_.max_stall)
                                    : options_.max_stall);
@@ -152,7 +153,9 @@ class GrpcServer final : public Server, public AsyncCompileService {
     if (grpc::Status allowed = Administer(*context, "clear cache"); !allowed.ok()) return allowed;
     const absl::Status cleared = engine_->cache() ? engine_->cache()->Clear() : absl::OkStatus();
     if (cleared.ok()) return grpc::Status::OK;
-    return {grpc::StatusCode::INTERNAL, std::string(cleared.message())};
+    // Not INTERNAL or UNAVAILABLE, which clients take for a broken connection.
+    return {grpc::StatusCode::FAILED_PRECONDITION,
+            "the disk cache could not be emptied: " + ToValidUtf8(std::string(cleared.message()))};
   }
 
  private:

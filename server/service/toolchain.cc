@@ -1,7 +1,6 @@
 #include "server/service/toolchain.h"
 
 #include <fcntl.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -13,9 +12,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/descriptor.h"
 #include "common/files.h"
 #include "common/text.h"
-#include "server/base/descriptor.h"
 
 namespace kiln {
 namespace {
@@ -45,18 +45,6 @@ absl::StatusOr<std::string> DigestFile(const std::string& path) {
   return Digest(digests);
 }
 
-std::vector<std::string> CompilerFiles() {
-  std::vector<std::string> files = {"/proc/self/exe"};
-  const auto visit = [](dl_phdr_info* object, size_t /*size*/, void* found) {
-    if (std::filesystem::path(object->dlpi_name).filename().string().starts_with("libnvfatbin")) {
-      static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
-    }
-    return 0;
-  };
-  dl_iterate_phdr(visit, &files);
-  return files;
-}
-
 }  // namespace
 
 absl::StatusOr<task::DeviceLibraries> ReadDeviceLibraries(const std::filesystem::path& directory) {
@@ -79,9 +67,12 @@ absl::StatusOr<task::DeviceLibraries> ReadDeviceLibraries(const std::filesystem:
   return libraries;
 }
 
-absl::StatusOr<std::string> Fingerprint(const task::DeviceLibraries& libraries) {
-  std::string digests;
-  for (const std::string& path : CompilerFiles()) {
+absl::StatusOr<std::string> Fingerprint(const task::DeviceLibraries& libraries,
+                                        const pool::SystemCode& code) {
+  std::vector<std::string> paths = {"/proc/self/exe"};
+  for (const pool::SystemCode::Library& library : code.libraries()) paths.push_back(library.path());
+  std::string digests = Digest(absl::StrJoin(code.math_offsets(), ","));
+  for (const std::string& path : paths) {
     const absl::StatusOr<std::string> digest = DigestFile(path);
     if (!digest.ok()) return digest.status();
     digests += *digest;

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/compiler/task.pb.h"
+#include "server/pool/worker.pb.h"
 
 namespace kiln {
 
@@ -14,8 +15,9 @@ namespace kiln {
 absl::StatusOr<task::DeviceLibraries> ReadDeviceLibraries(const std::filesystem::path& directory);
 
 // A digest of the contents of this program (which holds LLVM, lld and nvPTXCompiler), of
-// nvFatbin, and of `libraries`.
-absl::StatusOr<std::string> Fingerprint(const task::DeviceLibraries& libraries);
+// `libraries` and of `code`. Paths and times are no part of it.
+absl::StatusOr<std::string> Fingerprint(const task::DeviceLibraries& libraries,
+                                        const pool::SystemCode& code);
 
 }  // namespace kiln
 

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 #include "server/base/mutex.h"
 
 namespace kiln {

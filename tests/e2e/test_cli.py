@@ -277,6 +277,14 @@ def test_large_data_passes_through_hooks_and_outputs(daemon: Daemon) -> None:
     assert text in Path("seen").read_text()
 
 
+@pytest.mark.parametrize(("command", "stream"), [("yes", "output"), ("yes >&2", "error")])
+def test_a_hook_that_prints_without_end_is_stopped(command: str, stream: str) -> None:
+    with Daemon("--max-request-size", "1M", "--max-hook-seconds", 1000) as small:
+        result = small.kiln("compile", write("k.mlir", module()), "--hook", f"isa={command}")
+    expect(result, 1, f"was stopped, as it printed more than 1048576 bytes to standard {stream}")
+    assert (b"--max-request-size" in result.stderr) == (stream == "output")
+
+
 @pytest.mark.parametrize("ending", ["timeout", "kill"])
 def test_hooks_end_with_the_call(daemon: Daemon, ending: str) -> None:
     hook = "isa=sleep 600 & echo $! > started; mv started pid; wait"

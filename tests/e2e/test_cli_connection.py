@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -178,6 +179,35 @@ def test_no_server() -> None:
     result = compile_on(f"127.0.0.1:{free_port()}", "--retry-for", 0, "--json")
     assert result.returncode == 3
     assert json.loads(result.stdout)["diagnostics"][0]["stage"] == "connect"
+
+
+def test_a_request_over_the_limit_names_the_flag() -> None:
+    write("k.mlir", module() + "\n" * 70_000)
+    with Daemon("--max-request-size", "64K") as daemon:
+        expect(compile_on(daemon.address), 3, "limit is 65536", "raise kilnd's --max-request-size")
+
+
+def test_a_stopped_daemon_is_reported_as_stopped() -> None:
+    tcp = f"127.0.0.1:{free_port()}"
+    with Daemon("--listen", tcp) as daemon:
+        stopped = ["is stopped", f"kill -CONT {daemon.process.pid}"]
+        in_mid_call = ["--hook", f"isa=kill -STOP {daemon.process.pid}"]
+        expect(compile_on(daemon.address, *in_mid_call), 3, *stopped)
+        expect(compile_on(daemon.address), 3, *stopped)
+        expect(daemon.kiln("status"), 3, *stopped)
+        expect(compile_on(tcp), 3, "not paused")
+        daemon.process.send_signal(signal.SIGCONT)
+        expect(compile_on(daemon.address), 0)
+
+
+def test_a_stopped_on_demand_daemon_is_reported_too() -> None:
+    with new_user() as env:
+        pid = json.loads(check(KILN, "status", "--json", env=env))["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            expect(run(KILN, "compile", "k.mlir", env=env), 3, f"kill -CONT {pid}")
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
 
 def test_falling_back_is_asked_for_and_reported() -> None:

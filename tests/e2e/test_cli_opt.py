@@ -138,6 +138,17 @@ def test_plugin_reaches_nested_modules_and_attaches(daemon: Daemon) -> None:
     assert b"gpu.binary @m" in inner and b"4711" in inner
 
 
+def test_plugin_takes_the_nearest_data_layout_of_any_ancestor(daemon: Daemon) -> None:
+    def within(layout: str, body: str) -> str:
+        return f"module attributes {{dlti.dl_spec = #dlti.dl_spec<{layout}>}} {{ {body} }}"
+
+    kernel = f"gpu.module @m [{NVVM}] {{ gpu.func @k(%i: index) kernel {{ gpu.return }} }}"
+    narrow = within("index = 32 : i32", f"module {{ {kernel} }}")
+    result = plugin(daemon, write("k.mlir", within('"dlti.endianness" = "little"', narrow)))
+    expect(result, 0)
+    assert b".param .u32 k_param_0" in result.stdout
+
+
 def test_plugin_reports_through_mlir(daemon: Daemon) -> None:
     source = write("k.mlir", "\n" + module(target=NVVM.replace("sm_90", "sm_91")))
     # The quoted line is the work of mlir-opt's own handler.

@@ -123,9 +123,29 @@ def test_sighup_reloads_the_policy_and_a_hit_never_skips_it(tmp_path: Path) -> N
             assert "second" in daemon.client.compile(SOFTPLUS).errors[0].message
             refused = run(KILND, "--listen", f"unix:{tmp_path}/s", "--no-cache", "--policy", file)
             assert refused.returncode == 1 and os.fsencode(file) in refused.stderr
-        assert daemon.client.info().operator_hooks == 1
-        reload("", "policy reloaded")
-        assert not daemon.client.compile(SOFTPLUS).diagnostics
+        for blank in ["", "\n", "# hooks: []\n", "{}"]:
+            reload(blank, "to lift every rule")
+            assert "second" in daemon.client.compile(SOFTPLUS).errors[0].message
+        for deliberate in ["# No rules.\nhooks: []", '{"hooks": []}']:
+            reload(DENY % ("third", "ERROR"), "policy reloaded")
+            assert daemon.client.info().operator_hooks == 1
+            reload(deliberate, "policy reloaded")
+            assert not daemon.client.compile(SOFTPLUS).diagnostics
+
+
+def test_a_half_written_policy_is_not_loaded(tmp_path: Path) -> None:
+    file = tmp_path / "operator.policy"
+    file.touch()
+    with Served(KILND, "--policy", file) as daemon:
+        assert "has no hooks" in daemon.log()
+        with file.open("w") as writer:
+            print(DENY % ("first", "WARNING"), file=writer, flush=True)
+            daemon.process.send_signal(signal.SIGHUP)
+            daemon.wait_for_log("open for writing")
+            assert daemon.client.info().operator_hooks == 0
+            print(DENY % ("second", "ERROR"), file=writer)
+        daemon.wait_for_log("policy reloaded")
+        assert daemon.client.info().operator_hooks == 2
 
 
 def test_a_missing_toolkit_is_reported_and_a_broken_one_stops_the_start(tmp_path: Path) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import grpc
 import pytest
+from kiln.v1 import kiln_pb2 as pb
 from support.api import Client, request
 from support.daemons import UNDER_SANITIZERS, Served, failure, http_get, is_alive, process_status
 from support.programs import free_port, run, wait_until
@@ -157,6 +158,28 @@ def test_memory_limit_and_recycling(program: Path) -> None:
         daemon.wait_for_log("memory growth")
 
 
+@pytest.mark.parametrize("isolation", ISOLATIONS)
+def test_tasks_of_interleaved_requests_each_get_their_own_job(
+    program: Path, isolation: str
+) -> None:
+    def check(job: int) -> None:
+        mark = f"{job:08}".encode()
+        library = pb.File(content=mark * [1, 5000][job % 3 > 0])
+        reply = daemon.client.compile("a library\nb library\nc library", libraries=[library])
+        assert reply.objects == [mark] * 3
+
+    with Served(program, "--jobs", 2, "--isolation", isolation) as daemon:
+        with ThreadPoolExecutor(8) as threads:
+            list(threads.map(check, range(100)))
+
+
+def test_a_replaced_worker_is_sent_the_job_again(program: Path) -> None:
+    with Served(program, "--jobs", 1) as daemon:
+        library = pb.File(content=b"x" * 5000)
+        reply = daemon.client.compile("a library\nb crash\nc library", libraries=[library])
+        assert [output.data for output in reply.outputs] == [b"x" * 8] * 2
+
+
 def test_size_limits(program: Path) -> None:
     with Served(program, "--max-request-size", "64K", "--max-output-size", "1M") as daemon:
         status = failure(lambda: daemon.client.compile("\n" * 70_000))
@@ -180,6 +203,7 @@ def test_a_flood_leaves_room_and_turns_for_others(program: Path, limit: str) -> 
                 daemon.wait_for("kiln_workers_busy", 1)
             status = failure(lambda: daemon.client.compile(padding * 2))
             assert status.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+            assert limit.partition("=")[0] in status.details()
             assert int(dict(status.trailing_metadata())["kiln-retry-after-ms"]) > 0
             single = meek.start(request(f"{padding}m echo", name="meek"))
             daemon.wait_for("kiln_tasks_queued", 4)

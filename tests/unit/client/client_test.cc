@@ -7,12 +7,15 @@
 #include <string>
 
 #include "client/address.h"
+#include "client/attachments.h"
 #include "client/cli/depfile.h"
 #include "client/cli/destination.h"
 #include "client/cli/diagnostics.h"
 #include "client/named_files.h"
 #include "client/upstream_options.h"
+#include "common/ir_format.h"
 #include "common/text.h"
+#include "common/tokens.h"
 
 namespace kiln {
 namespace {
@@ -76,14 +79,31 @@ TEST(NamedFiles, ReadsOnlyTheTargetsOfBytecodeWithoutOpenMp) {
   EXPECT_THAT(files.sources, IsEmpty());
 }
 
-TEST(NamedFiles, KnowsLlvmIr) {
+TEST(IrFormat, TellsLlvmIrFromMlir) {
+  for (const char* ir : {"; A comment", "\xEF\xBB\xBF\r\ndefine void @f() {}", "BC\xC0\xDE",
+                         "%T = type {}", "!0 = distinct !{}", "module asm \"\""}) {
+    EXPECT_TRUE(IsLlvmIr(ir)) << ir;
+  }
+  for (const char* mlir :
+       {"", "// define", "module {}", "%0 = arith.constant 1", "!t = !llvm.ptr", "ML\xEFR"}) {
+    EXPECT_FALSE(IsLlvmIr(mlir)) << mlir;
+  }
+}
+
+TEST(Attachments, AreOnlyLlvmIr) {
   for (const char* ir : {"", "; Only a comment", "\xEF\xBB\xBF; é\r\n\r\ndefine void @f() {}",
                          "BC\xC0\xDE", "@g = global i8 0", "target triple = \"\""}) {
-    EXPECT_TRUE(LooksLikeLlvmIr(ir)) << ir;
+    EXPECT_TRUE(IsAttachable(ir)) << ir;
   }
-  for (const char* other : {"-----BEGIN KEY", "; define x\n[section]", "ML\xEFR", "defined"}) {
-    EXPECT_FALSE(LooksLikeLlvmIr(other)) << other;
+  for (const char* other : {"-----BEGIN KEY", "; define x\n[section]", "ML\xEFR", "defined",
+                            "@echo off\nset a=b", "$VAULT;1.1"}) {
+    EXPECT_FALSE(IsAttachable(other)) << other;
   }
+}
+
+TEST(Tokens, AreTheFirstWordsOfLinesThatAreNotComments) {
+  EXPECT_THAT(ParseTokens("\xEF\xBB\xBF# no\r\n one\tfor Ann\rtwo\n\n #no\nthree"),
+              ElementsAre("one", "two", "three"));
 }
 
 TEST(UpstreamOptions, ParsesQuotesAndLists) {

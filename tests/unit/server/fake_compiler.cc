@@ -75,6 +75,7 @@ void Perform(const std::string& verb, const std::string& argument, const task::T
   if (verb == "fail" || verb == "flood") result.set_outcome(v1::OUTCOME_FAILED);
   if (verb == "taint") result.set_tainted(true);
   if (verb == "big") object.append(number, 'x');
+  if (verb == "library") object = task.job().libraries(0).content().substr(0, 8);
   if (verb == "job") object = task.job().ShortDebugString();
   // Waits until a file exists, which a confined worker cannot see.
   while (verb == "await" && access(argument.c_str(), F_OK) != 0) std::this_thread::sleep_for(1ms);
