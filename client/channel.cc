@@ -50,7 +50,7 @@ std::shared_ptr<grpc::Channel> ChannelOnSocket(Descriptor socket) {
 absl::StatusOr<std::shared_ptr<grpc::Channel>> ChannelToHost(const Address& address,
                                                              const ClientOptions& options) {
   grpc::ChannelArguments arguments = Arguments();
-  // Connection retries, each time on a channel that has no back-off to wait out.
+  // `Connection` does the retrying, each time on a new channel that has no back-off to wait out.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Despite its name, this is how long connecting may take.

@@ -91,7 +91,7 @@ grpc::Status RunCompileCall(v1::Compiler::Stub& stub, grpc::ClientContext& conte
                         (outputs.empty() || !outputs.back().continued());
   if (!write.is_last_message()) stream->WritesDone();
   grpc::Status status = stream->Finish();
-  // The result is the last word, even if the connection broke after it.
+  // A complete result counts even if the connection broke after it.
   if (!complete) {
     return status.ok() ? grpc::Status(grpc::INTERNAL, "the response ended early") : status;
   }

@@ -22,7 +22,7 @@ bool IsSuspended(pid_t pid) {
 }
 
 std::jthread DisconnectWhenSuspended(const UnixSocket& socket) {
-  // gRPC closes the original when it pleases.
+  // gRPC owns the original, and may close it at any time.
   Descriptor copy(fcntl(socket.fd.get(), F_DUPFD_CLOEXEC, 0));
   return std::jthread([copy = std::move(copy), pid = socket.peer](const std::stop_token& stop) {
     constexpr std::chrono::milliseconds kInterval{500};

@@ -35,7 +35,7 @@ Reporter::Text Reporter::Render(const Job& job) {
   if (invocation_.json) return {.out = JobAsJson(job)};
   Text text;
   for (const v1::Diagnostic& diagnostic : job.compilation.diagnostics) {
-    // What concerns the server, or a file that all inputs share, is said once.
+    // An error about the server, or about a file that all inputs share, is printed only once.
     const bool shared = diagnostic.stage() == "connect" || diagnostic.stage() == "setup";
     const std::string formatted =
         FormatDiagnostic(diagnostic, shared ? "kiln" : job.name, job.source, console_.colour());

@@ -114,7 +114,7 @@ class DiskStore final : public Store {
   absl::StatusOr<std::optional<std::string>> Get(const Key& key) override {
     Lock lock(mutex_);
     std::optional<std::string> value = Open().Run("SELECT value FROM entries WHERE key = ?", {key});
-    if (absl::Status status = Settle(); !status.ok()) return status;
+    if (absl::Status status = EndOperation(); !status.ok()) return status;
     if (value && used_.size() < kMaxRenewals) used_.insert(key);
     return value;
   }
@@ -123,7 +123,7 @@ class DiskStore final : public Store {
     Lock lock(mutex_);
     Database& db = Open();
     db.Run("BEGIN IMMEDIATE");
-    // A renewal rewrites the row, so entries in the newer half go without.
+    // Renewing an id rewrites the row, so it is done only for entries in the older half.
     for (const Key& key : std::exchange(used_, {})) {
       db.Run(
           "UPDATE entries SET id = (SELECT max(id) FROM entries) + 1 WHERE key = ? AND"
@@ -136,7 +136,7 @@ class DiskStore final : public Store {
       db.Run("REPLACE INTO entries (key, value) VALUES (?, ?)", {record.key, record.value});
     }
     db.Run("COMMIT");
-    return Settle();
+    return EndOperation();
   }
 
   absl::Status Clear() override {
@@ -145,7 +145,7 @@ class DiskStore final : public Store {
     db_.emplace(file_);
     db_->Reset();
     db_->Script(kSetUp);
-    return Settle();
+    return EndOperation();
   }
 
   void Describe(v1::CacheStatus& status) override {
@@ -154,7 +154,7 @@ class DiskStore final : public Store {
     status.set_entries(db.Number("SELECT count(*) FROM entries"));
     status.set_bytes(status.entries() == 0 ? 0 : UsedBytes(db));
     status.set_max_bytes(max_bytes_);
-    Settle().IgnoreError();
+    EndOperation().IgnoreError();
   }
 
   // Eviction only frees pages for reuse. If the bound has been lowered, the file must be
@@ -173,7 +173,7 @@ class DiskStore final : public Store {
     EvictDownTo(db, max_bytes_);
     db.Run("COMMIT");
     db.Script("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY");
-    return Settle();
+    return EndOperation();
   }
 
  private:
@@ -196,7 +196,7 @@ class DiskStore final : public Store {
 
   // Ends an operation. After an error the next one starts afresh, which also covers a
   // directory that has been deleted.
-  absl::Status Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  absl::Status EndOperation() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const int error = db_->error();
     if (error == SQLITE_OK) return absl::OkStatus();
     db_.reset();
@@ -213,7 +213,7 @@ class DiskStore final : public Store {
   const uint64_t max_bytes_;
   Mutex mutex_;
   std::optional<Database> db_ ABSL_GUARDED_BY(mutex_);
-  // Read since the last write, which is when eviction happens.
+  // The keys read since the last write. The next write renews them before it evicts anything.
   std::unordered_set<Key> used_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -19,7 +19,7 @@ Key Sha256(std::initializer_list<std::string_view> parts) {
     ok = ok && EVP_DigestUpdate(state.get(), part.data(), part.size());
   }
   ok = ok && EVP_DigestFinal_ex(state.get(), reinterpret_cast<uint8_t*>(key.data()), nullptr);
-  // To go on would give every request the same key.
+  // Ignoring a failure would give every request the same key.
   if (!ok) std::abort();
   return key;
 }

@@ -20,7 +20,7 @@ constexpr Seconds kSpareLifetime{5};
 // The pool's mutex guards all but the thread.
 struct Pool::Runner {
   std::condition_variable wake;
-  // Whoever takes it from here owes it a result.
+  // Whoever clears this must call its `Finish`.
   std::shared_ptr<Work> work;
   // As in `Queued`.
   std::optional<std::string> hook_client;

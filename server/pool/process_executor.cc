@@ -54,7 +54,7 @@ class Conversation {
         limits_(limits),
         channel_(worker.socket(), [this](short events) { return Wait(events); }) {}
 
-  // Gives nothing if the worker died or has to.
+  // Gives nothing if the worker died or must be killed.
   std::optional<task::TaskResult> Run(KeptJob& kept_job) {
     SharedPage& page = worker_.page();
     page.received = false;
@@ -243,7 +243,7 @@ class ProcessExecutor final : public Executor {
     return false;
   }
 
-  // Only deaths that no task caused slow the next start, so bad input delays nobody.
+  // Called only for deaths that no task caused, so that bad input cannot delay other requests.
   void BackOff() { back_off_ = std::clamp(2 * back_off_, kFirstBackOff, kMaxBackOff); }
 
   void RetireDead() {

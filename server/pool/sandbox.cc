@@ -56,7 +56,7 @@ constexpr std::array kAllowed = {
     SCMP_SYS(times), SCMP_SYS(nanosleep), SCMP_SYS(clock_nanosleep), SCMP_SYS(getrusage),
     SCMP_SYS(getrlimit), SCMP_SYS(sysinfo), SCMP_SYS(getrandom)};
 
-// To these, no path exists.
+// These calls are told that the path does not exist.
 constexpr std::array kNotFound = {
     SCMP_SYS(open), SCMP_SYS(openat), SCMP_SYS(stat), SCMP_SYS(lstat), SCMP_SYS(newfstatat),
     SCMP_SYS(statx), SCMP_SYS(statfs), SCMP_SYS(access), SCMP_SYS(faccessat),

@@ -105,7 +105,7 @@ task::Task& NextTask(Channel& channel, task::Task& kept, task::Task& own) {
 }  // namespace
 
 int WorkerMain() {
-  // Had the daemon died before this, the socket would be closed.
+  // If the daemon has died already, this signal never comes, but the first read fails.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "kilnd-worker");
   void* page =

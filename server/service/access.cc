@@ -164,7 +164,7 @@ Caller Access::Identify(const grpc::ServerContext& context) const {
       return {.name = local->second, .authenticated = true, .admin = true};
     }
   }
-  // Without the port, so that more connections earn no more turns.
+  // The name leaves out the port, so that a client gets no more turns by opening more connections.
   Caller caller{.name = peer.substr(0, peer.rfind(':')),
                 .authenticated = options_.token_file.empty()};
   if (std::string origin = options_.behind_proxy ? ForwardedFor(context) : ""; !origin.empty()) {

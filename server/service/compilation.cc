@@ -132,7 +132,8 @@ void Compilation::OnUnit(int index, const Product& unit) {
       if (!packaged_ || IsDump(output)) Deliver(output, index, unit.tier, packaged_);
     }
     units_[index] = {packaged_ ? unit.entry : nullptr, unit.key, unit.tier};
-    // One unit that had to be stopped is enough: the rest could each take as long.
+    // A unit that was stopped at a limit ends the request, since each of the rest could take as
+    // long.
     if (unit.result().tainted() && unit.result().outcome() == v1::OUTCOME_LIMIT) return Finish();
     if (--units_left_ > 0) return responder_->Send(out_.Take());
     if (!packaged_ || outcome_ != v1::OUTCOME_SUCCESS) return Finish();

@@ -23,7 +23,7 @@ constexpr char kRetryAfterMilliseconds[] = "100";
 // A longer timeout is as good as none, and could overflow a clock.
 constexpr double kMaxTimeoutSeconds = 1e7;
 constexpr std::chrono::seconds kMaxLinger{5};
-// Lingering reads a request, so few callers without a token may do it at once.
+// `Linger` reads the request into memory, so only a few callers without a token get it at once.
 constexpr int kMaxLingeringUnauthenticated = 2;
 
 }  // namespace
@@ -54,7 +54,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     if (phase_ != Phase::kOpen) return;
     for (v1::CompileResponse& response : responses) {
       for (const v1::Output& output : response.outputs()) {
-        // Only an output's first piece has an extension.
+        // Only an output's first chunk has an extension.
         if (!output.extension().empty()) ++(output.cache() == v1::CACHE_MISS ? compiled_ : cached_);
       }
       if (response.has_result()) {
@@ -237,7 +237,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     phase_ = Phase::kSettled;
     const Seconds elapsed = Clock::now() - arrived_;
     owner_.engine_.metrics().RequestEnded(ending, elapsed);
-    // Clients retry these many times a second.
+    // Busy refusals are not logged, since clients retry many times a second.
     if (ending == Ending::kBusy) return "";
     std::string id = owner_.NextRequestId();
     Log(Level::kInfo, "compile",

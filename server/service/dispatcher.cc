@@ -25,7 +25,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
         key_(first.key_),
         cached_(cached) {}
 
-  // Both need the dispatcher's mutex.
+  // Call these two with the dispatcher's mutex held.
   void AddTicket(const std::shared_ptr<Ticket>& ticket) {
     tickets_.push_back(ticket);
     ticket->flight_ = shared_from_this();
@@ -171,7 +171,8 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
       } else if (product.only_unit) {
         ticket->done_(*product.only_unit);
       } else {
-        // It wanted only the unit, and the failure may belong to the rest of this input.
+        // This ticket is for the unit alone. The Split may have failed for another reason, so the
+        // unit is run again.
         owner_.AssignFlight(ticket, /*cached=*/true);
       }
     }

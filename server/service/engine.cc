@@ -50,7 +50,8 @@ Engine::~Engine() {
   // The pool's threads call back into everything else.
   policy_check_.reset();
   if (pool_ && !pool_->Stop()) {
-    // A thread that is stuck in the compiler can be neither joined nor outlived.
+    // A thread that is stuck in the compiler cannot be joined, and would use freed state if this
+    // destructor went on.
     if (cache_) cache_->Flush();
     Log(Level::kWarning, "exiting with a compile still running on a thread");
     std::_Exit(0);

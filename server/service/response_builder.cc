@@ -22,15 +22,15 @@ std::string Bounded(const std::string& text) {
   return text.size() <= kMaxTextBytes ? text : ToValidUtf8(text, kMaxTextBytes);
 }
 
-std::string_view TakePiece(std::string_view& data) {
-  const std::string_view piece = data.substr(0, kResponseBytes);
-  data.remove_prefix(piece.size());
-  return piece;
+std::string_view TakeChunk(std::string_view& data) {
+  const std::string_view chunk = data.substr(0, kResponseBytes);
+  data.remove_prefix(chunk.size());
+  return chunk;
 }
 
 }  // namespace
 
-v1::CompileResponse& ResponseBuilder::Room(size_t bytes) {
+v1::CompileResponse& ResponseBuilder::ResponseWithRoom(size_t bytes) {
   bytes += kFramingBytes;
   if (responses_.empty() || responses_.back().has_hook_call() ||
       last_bytes_ + bytes > kResponseBytes) {
@@ -58,7 +58,7 @@ bool ResponseBuilder::Add(const v1::Diagnostic& diagnostic) {
   const size_t bytes = copy.ByteSizeLong();
   ++current_->count;
   current_->bytes += bytes;
-  *Room(bytes).add_diagnostics() = std::move(copy);
+  *ResponseWithRoom(bytes).add_diagnostics() = std::move(copy);
   return true;
 }
 
@@ -73,39 +73,39 @@ void ResponseBuilder::Add(const v1::Output& output, uint32_t index, v1::CacheTie
   std::string_view data = output.data();
   auto kernel = output.kernels().begin();
   for (bool more = true; more;) {
-    v1::Output piece = std::exchange(head, {});
-    piece.set_data(std::string(TakePiece(data)));
-    size_t bytes = piece.ByteSizeLong();
+    v1::Output chunk = std::exchange(head, {});
+    chunk.set_data(std::string(TakeChunk(data)));
+    size_t bytes = chunk.ByteSizeLong();
     for (; kernel != output.kernels().end() && bytes < kResponseBytes; ++kernel) {
-      v1::KernelReport& report = *piece.add_kernels() = *kernel;
+      v1::KernelReport& report = *chunk.add_kernels() = *kernel;
       report.set_name(Bounded(report.name()));
       bytes += report.ByteSizeLong() + kFramingBytes;
     }
     more = !data.empty() || kernel != output.kernels().end();
-    piece.set_continued(more);
-    *Room(bytes).add_outputs() = std::move(piece);
+    chunk.set_continued(more);
+    *ResponseWithRoom(bytes).add_outputs() = std::move(chunk);
   }
 }
 
 void ResponseBuilder::Add(const v1::HookCall& call) {
   std::string_view data = call.data();
   do {
-    v1::HookCall piece;
-    piece.set_id(call.id());
-    piece.set_stage(call.stage());
-    piece.set_max_reply_bytes(call.max_reply_bytes());
-    piece.set_module(Bounded(call.module()));
-    piece.set_target(Bounded(call.target()));
-    piece.set_data(std::string(TakePiece(data)));
-    piece.set_continued(!data.empty());
-    v1::CompileResponse& response = Room(piece.ByteSizeLong());
-    *response.mutable_hook_call() = std::move(piece);
+    v1::HookCall chunk;
+    chunk.set_id(call.id());
+    chunk.set_stage(call.stage());
+    chunk.set_max_reply_bytes(call.max_reply_bytes());
+    chunk.set_module(Bounded(call.module()));
+    chunk.set_target(Bounded(call.target()));
+    chunk.set_data(std::string(TakeChunk(data)));
+    chunk.set_continued(!data.empty());
+    v1::CompileResponse& response = ResponseWithRoom(chunk.ByteSizeLong());
+    *response.mutable_hook_call() = std::move(chunk);
   } while (!data.empty());
 }
 
 void ResponseBuilder::Finish(v1::Result result) {
   if (dropped_ > 0) {
-    v1::Diagnostic& note = *Room(0).add_diagnostics();
+    v1::Diagnostic& note = *ResponseWithRoom(0).add_diagnostics();
     note.set_severity(v1::NOTE);
     note.set_message(absl::StrCat(dropped_, " more diagnostics were left out"));
   }
@@ -117,7 +117,7 @@ void ResponseBuilder::Finish(v1::Result result) {
     kept += bytes <= kResponseBytes;
   }
   result.mutable_missing_files()->DeleteSubrange(kept, result.missing_files_size() - kept);
-  v1::CompileResponse& response = Room(result.ByteSizeLong());
+  v1::CompileResponse& response = ResponseWithRoom(result.ByteSizeLong());
   *response.mutable_result() = std::move(result);
 }
 

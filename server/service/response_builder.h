@@ -32,7 +32,7 @@ class ResponseBuilder {
   };
 
   // The last response, or a new one if that cannot take `bytes` more.
-  v1::CompileResponse& Room(size_t bytes);
+  v1::CompileResponse& ResponseWithRoom(size_t bytes);
 
   std::vector<v1::CompileResponse> responses_;
   size_t last_bytes_ = 0;

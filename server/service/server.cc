@@ -31,7 +31,7 @@ constexpr Seconds kShortStall{2};
 void SetUpLibraries() {
   // Debian's Abseil comes with this on, which takes a global lock in each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // Never undone: gRPC's last shutdown can sleep for ten seconds.
+  // There is no matching grpc_shutdown, because the last one can sleep for ten seconds.
   grpc_init();
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Log(Level::kWarning, "grpc", {{"message", entry->message}});
@@ -55,7 +55,7 @@ void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
-  // Or a second daemon would silently take half of the first one's connections.
+  // With port reuse, a second daemon would silently take half of the first one's connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
 }

@@ -28,7 +28,8 @@ std::string Digest(std::string_view bytes) {
 }
 
 absl::StatusOr<std::string> DigestFile(const std::string& path) {
-  // Mapped whole, this program would be the daemon's peak of memory.
+  // A file is mapped a window at a time, since all of kilnd at once would set the daemon's peak
+  // memory.
   constexpr off_t kWindowBytes = 16 << 20;
   const std::string what = "cannot read '" + path + "'";
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -71,9 +71,8 @@ class Nginx(Store):
         if tls:
             settings += [f"ssl_certificate {tls.cert}", f"ssl_certificate_key {tls.key}"]
         if missing != 404:
-            settings += [
-                f"error_page 404 = @missing; location @missing {{ return {missing}; }} log_not_found off"
-            ]
+            named = f"location @missing {{ return {missing}; }}"
+            settings += [f"{named} error_page 404 = @missing"]
         if login:
             (directory / "users").write_text(login.replace(":", ":{PLAIN}", 1) + "\n")
             settings += ["auth_basic cache", f"auth_basic_user_file {directory}/users"]
