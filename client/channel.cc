@@ -7,9 +7,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "common/files.h"
-#include "common/text.h"
+#include "common/tokens.h"
 
 namespace kiln {
 namespace {
@@ -51,7 +50,7 @@ std::shared_ptr<grpc::Channel> ChannelOnSocket(Descriptor socket) {
 absl::StatusOr<std::shared_ptr<grpc::Channel>> ChannelToHost(const Address& address,
                                                              const ClientOptions& options) {
   grpc::ChannelArguments arguments = Arguments();
-  // Connection retries, each time on a channel that has no back-off to wait out.
+  // `Connection` does the retrying, each time on a new channel that has no back-off to wait out.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Despite its name, this is how long connecting may take.
@@ -74,14 +73,8 @@ absl::StatusOr<std::string> ReadToken(const ClientOptions& options) {
   if (options.token_file.empty()) return "";
   const absl::StatusOr<std::string> content = ReadFile(options.token_file);
   if (!content.ok()) return absl::InvalidArgumentError(content.status().message());
-  const std::string text(StripBom(*content));
-  for (absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
-    line = absl::StripAsciiWhitespace(line);
-    if (line.empty() || line.front() == '#') continue;
-    line = line.substr(0, line.find_first_of(" \t"));
-    if (!std::ranges::all_of(line, absl::ascii_isgraph)) break;
-    return std::string(line);
-  }
+  const std::vector<std::string> tokens = ParseTokens(*content);
+  if (!tokens.empty() && std::ranges::all_of(tokens[0], absl::ascii_isgraph)) return tokens[0];
   return absl::InvalidArgumentError("'" + options.token_file +
                                     "' must start with a token in printable ASCII");
 }

@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "server/base/log.h"
 #include "server/cache/store.h"
 
 namespace kiln {
@@ -95,6 +96,12 @@ uint64_t UsedBytes(Database& db) {
          db.Number("PRAGMA page_size");
 }
 
+void EvictDownTo(Database& db, uint64_t bytes) {
+  while (UsedBytes(db) > bytes &&
+         db.Run("DELETE FROM entries WHERE id = (SELECT min(id) FROM entries) RETURNING 1")) {
+  }
+}
+
 class DiskStore final : public Store {
  public:
   DiskStore(const std::filesystem::path& directory, uint64_t max_bytes)
@@ -107,7 +114,7 @@ class DiskStore final : public Store {
   absl::StatusOr<std::optional<std::string>> Get(const Key& key) override {
     Lock lock(mutex_);
     std::optional<std::string> value = Open().Run("SELECT value FROM entries WHERE key = ?", {key});
-    if (absl::Status status = Settle(); !status.ok()) return status;
+    if (absl::Status status = EndOperation(); !status.ok()) return status;
     if (value && used_.size() < kMaxRenewals) used_.insert(key);
     return value;
   }
@@ -116,7 +123,7 @@ class DiskStore final : public Store {
     Lock lock(mutex_);
     Database& db = Open();
     db.Run("BEGIN IMMEDIATE");
-    // A renewal rewrites the row, so entries in the newer half go without.
+    // Renewing an id rewrites the row, so it is done only for entries in the older half.
     for (const Key& key : std::exchange(used_, {})) {
       db.Run(
           "UPDATE entries SET id = (SELECT max(id) FROM entries) + 1 WHERE key = ? AND"
@@ -125,21 +132,20 @@ class DiskStore final : public Store {
     }
     for (const Record& record : records) {
       if (record.value.size() > max_bytes_ / 2) continue;
-      while (UsedBytes(db) + record.value.size() > max_bytes_ &&
-             db.Run("DELETE FROM entries WHERE id = (SELECT min(id) FROM entries) RETURNING 1")) {
-      }
+      EvictDownTo(db, max_bytes_ - record.value.size());
       db.Run("REPLACE INTO entries (key, value) VALUES (?, ?)", {record.key, record.value});
     }
     db.Run("COMMIT");
-    return Settle();
+    return EndOperation();
   }
 
   absl::Status Clear() override {
     Lock lock(mutex_);
+    CreateFile();
     db_.emplace(file_);
     db_->Reset();
     db_->Script(kSetUp);
-    return Settle();
+    return EndOperation();
   }
 
   void Describe(v1::CacheStatus& status) override {
@@ -148,18 +154,41 @@ class DiskStore final : public Store {
     status.set_entries(db.Number("SELECT count(*) FROM entries"));
     status.set_bytes(status.entries() == 0 ? 0 : UsedBytes(db));
     status.set_max_bytes(max_bytes_);
-    Settle().IgnoreError();
+    EndOperation().IgnoreError();
+  }
+
+  // Eviction only frees pages for reuse. If the bound has been lowered, the file must be
+  // rewritten to give them back.
+  absl::Status ShrinkIfOversized() {
+    // A file in normal use can be a little over its bound.
+    const uint64_t tolerated = max_bytes_ + max_bytes_ / 8 + (64 << 10);
+    std::error_code absent;
+    if (std::filesystem::file_size(file_, absent) <= tolerated || absent) return absl::OkStatus();
+    // The copy that VACUUM makes is too large for memory, and may be for /tmp.
+    sqlite3_free(
+        std::exchange(sqlite3_temp_directory, sqlite3_mprintf("%s", file_.parent_path().c_str())));
+    Lock lock(mutex_);
+    Database& db = Open();
+    db.Run("BEGIN IMMEDIATE");
+    EvictDownTo(db, max_bytes_);
+    db.Run("COMMIT");
+    db.Script("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY");
+    return EndOperation();
   }
 
  private:
-  Database& Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (db_) return *db_;
+  void CreateFile() const {
     // Objects are as private as their source. A failure shows when the file is opened.
     std::error_code ignored;
     const std::filesystem::path directory = file_.parent_path();
     std::filesystem::create_directories(directory.parent_path(), ignored);
     mkdir(directory.c_str(), S_IRWXU);
     mknod(file_.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0);
+  }
+
+  Database& Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (db_) return *db_;
+    CreateFile();
     db_.emplace(file_);
     db_->Script(kSetUp);
     return *db_;
@@ -167,7 +196,7 @@ class DiskStore final : public Store {
 
   // Ends an operation. After an error the next one starts afresh, which also covers a
   // directory that has been deleted.
-  absl::Status Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  absl::Status EndOperation() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const int error = db_->error();
     if (error == SQLITE_OK) return absl::OkStatus();
     db_.reset();
@@ -184,14 +213,18 @@ class DiskStore final : public Store {
   const uint64_t max_bytes_;
   Mutex mutex_;
   std::optional<Database> db_ ABSL_GUARDED_BY(mutex_);
-  // Read since the last write, which is when eviction happens.
+  // The keys read since the last write. The next write renews them before it evicts anything.
   std::unordered_set<Key> used_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 std::unique_ptr<Store> MakeDiskStore(const std::filesystem::path& directory, uint64_t max_bytes) {
-  return std::make_unique<DiskStore>(directory, max_bytes);
+  auto store = std::make_unique<DiskStore>(directory, max_bytes);
+  if (absl::Status shrunk = store->ShrinkIfOversized(); !shrunk.ok()) {
+    Log(Level::kWarning, "the disk cache was not shrunk", shrunk);
+  }
+  return store;
 }
 
 }  // namespace kiln

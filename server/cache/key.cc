@@ -19,12 +19,13 @@ Key Sha256(std::initializer_list<std::string_view> parts) {
     ok = ok && EVP_DigestUpdate(state.get(), part.data(), part.size());
   }
   ok = ok && EVP_DigestFinal_ex(state.get(), reinterpret_cast<uint8_t*>(key.data()), nullptr);
-  // To go on would give every request the same key.
+  // Ignoring a failure would give every request the same key.
   if (!ok) std::abort();
   return key;
 }
 
-// In both, only the last part varies in length.
+// In these two the parts are not delimited, which is safe because all but the last have a
+// fixed length.
 Key JobKey(std::string_view fingerprint, std::string_view job) {
   return Sha256({"kiln job 1\n", Sha256({fingerprint}), job});
 }

@@ -39,28 +39,37 @@ task::Task PackageTask(const task::Plan& plan, const std::vector<Product>& units
 
 void Compilation::Start(v1::CompileRequest request, std::string client) {
   packaged_ = request.options().emit() == v1::EMIT_MLIR;
-  job_ = engine_.MakeJob(request);
+  const bool has_hooks = !request.client_hooks().empty();
+  context_ = engine_.MakeJob(request);
   task::Task split;
   split.mutable_split()->mutable_input()->Swap(request.mutable_input());
   split.mutable_split()->mutable_targets()->Swap(request.mutable_targets());
   std::string task = split.SerializeAsString();
-  if (!job_.key.empty()) {
-    key_ = TaskKey(job_.key, task);
-    if (Replay()) return;
+  if (!context_.job.key.empty()) {
+    key_ = TaskKey(context_.job.key, task);
+    if (AnswerFromCache()) return;
     Lock lock(mutex_);
     entry_ = std::make_shared<cache::Entry>();
   }
-  job_.client = std::move(client);
-  job_.call_client = [weak = weak_from_this()](v1::HookCall call) {
-    if (const auto self = weak.lock()) return self->CallClient(std::move(call));
-    v1::HookReply reply;
-    reply.set_reject("the client has gone");
-    return reply;
+  context_.client = std::move(client);
+  if (has_hooks) {
+    context_.call_client = [weak = weak_from_this()](v1::HookCall call) {
+      if (const auto self = weak.lock()) return self->CallClient(std::move(call));
+      v1::HookReply reply;
+      reply.set_reject("the client has gone");
+      return reply;
+    };
+  }
+  context_.post = [weak = weak_from_this()](std::function<void()> function) {
+    if (const auto self = weak.lock()) return self->responder_->Post(std::move(function));
+    // Another request still wants a task that this one began.
+    function();
   };
-  Hold(engine_.dispatcher().Run(job_, std::move(task), key_, Weakly(&Compilation::OnSplit)));
+  Hold(engine_.dispatcher().Run(context_, std::move(task), key_,
+                                WeakCallback(&Compilation::OnSplit)));
 }
 
-bool Compilation::Replay() {
+bool Compilation::AnswerFromCache() {
   Cache& cache = *engine_.cache();
   const Cache::Found request = cache.Get(key_);
   if (!request.entry) return false;
@@ -90,7 +99,7 @@ void Compilation::OnSplit(const Product& split) {
     Lock lock(mutex_);
     if (ended_) return;
     split_ = split.entry;
-    Absorb(split);
+    MergeResult(split);
     if (outcome_ != v1::OUTCOME_SUCCESS || (count == 0 && !packaged_)) return Finish();
     units_.resize(count);
     units_left_ = count;
@@ -105,8 +114,9 @@ void Compilation::OnSplit(const Product& split) {
 void Compilation::RunUnits(const EntryPtr& split) {
   const task::Plan& plan = split->result().plan();
   for (int i = 0; i < plan.units_size(); ++i) {
-    auto done = Weakly([i](Compilation& self, const Product& unit) { self.OnUnit(i, unit); });
-    if (!Hold(engine_.dispatcher().RunUnit(job_, plan.units(i), std::move(done)))) return;
+    auto done = WeakCallback([i](Compilation& self, const Product& unit) { self.OnUnit(i, unit); });
+    if (!Hold(engine_.dispatcher().RunCached(context_, UnitTask(plan.units(i)), std::move(done))))
+      return;
   }
 }
 
@@ -116,13 +126,14 @@ void Compilation::OnUnit(int index, const Product& unit) {
     Lock lock(mutex_);
     if (ended_) return;
     if (!key_.empty()) engine_.cache()->Count(unit.tier);
-    Absorb(unit, index);
+    MergeResult(unit, index);
     for (const v1::Output& output : unit.result().outputs()) {
       if (!CountOutput(output)) return;
       if (!packaged_ || IsDump(output)) Deliver(output, index, unit.tier, packaged_);
     }
     units_[index] = {packaged_ ? unit.entry : nullptr, unit.key, unit.tier};
-    // One unit that had to be stopped is enough: the rest could each take as long.
+    // A unit that was stopped at a limit ends the request, since each of the rest could take as
+    // long.
     if (unit.result().tainted() && unit.result().outcome() == v1::OUTCOME_LIMIT) return Finish();
     if (--units_left_ > 0) return responder_->Send(out_.Take());
     if (!packaged_ || outcome_ != v1::OUTCOME_SUCCESS) return Finish();
@@ -135,15 +146,15 @@ void Compilation::OnUnit(int index, const Product& unit) {
 
 void Compilation::RunPackage(const task::Task& task) {
   std::string bytes = task.SerializeAsString();
-  Key key = job_.key.empty() ? Key() : TaskKey(job_.key, bytes);
-  Hold(engine_.dispatcher().Run(job_, std::move(bytes), std::move(key),
-                                Weakly(&Compilation::OnPackage)));
+  Key key = context_.job.key.empty() ? Key() : TaskKey(context_.job.key, bytes);
+  Hold(engine_.dispatcher().Run(context_, std::move(bytes), std::move(key),
+                                WeakCallback(&Compilation::OnPackage)));
 }
 
 void Compilation::OnPackage(const Product& package) {
   Lock lock(mutex_);
   if (ended_) return;
-  Absorb(package);
+  MergeResult(package);
   // The output is a hit if all of its objects were, in the slowest tier of any.
   v1::CacheTier tier = v1::CACHE_MISS;
   for (const Product& unit : units_) tier = std::max(tier, unit.tier);
@@ -157,6 +168,7 @@ void Compilation::OnPackage(const Product& package) {
 
 v1::HookReply Compilation::CallClient(v1::HookCall call) {
   call.set_id(hooks_.Open());
+  call.set_max_reply_bytes(engine_.options().max_request_bytes);
   {
     Lock lock(mutex_);
     if (!ended_) {
@@ -194,7 +206,8 @@ void Compilation::Expire(Seconds timeout) {
   }
   Fail(v1::OUTCOME_LIMIT, stage,
        absl::StrCat("the compile ran past its deadline, a time limit of ", timeout.count(),
-                    " s, in stage '", std::string(stage), "'; allow it a longer timeout"));
+                    " s, in stage '", std::string(stage),
+                    "'; raise --timeout, which is the request's timeout_seconds"));
   Finish();
 }
 
@@ -205,7 +218,7 @@ void Compilation::Abort(v1::Outcome outcome, std::string_view stage, std::string
   Finish();
 }
 
-Dispatcher::Callback Compilation::Weakly(
+Dispatcher::Callback Compilation::WeakCallback(
     std::function<void(Compilation&, const Product&)> handler) {
   return [weak = weak_from_this(), handler = std::move(handler)](const Product& product) {
     if (const auto self = weak.lock()) handler(*self, product);
@@ -218,7 +231,7 @@ bool Compilation::Hold(Ticket ticket) {
   return !ended_;
 }
 
-void Compilation::Absorb(const Product& product, int unit) {
+void Compilation::MergeResult(const Product& product, int unit) {
   const task::TaskResult& result = product.result();
   // The outcomes are declared from best to worst.
   outcome_ = std::clamp(result.outcome(), outcome_, v1::OUTCOME_CRASHED);

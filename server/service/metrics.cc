@@ -46,6 +46,8 @@ void AddSnapshot(Registry& registry, const v1::Info& info, const Load& load) {
   gauge("kiln_workers", "The size of the pool.", pool.workers(), {});
   gauge("kiln_workers_busy", "Workers that are running a task.", pool.busy(), {});
   gauge("kiln_tasks_queued", "Tasks that wait for a worker.", pool.queued(), {});
+  gauge("kiln_tasks_waiting_for_hooks", "Tasks that wait for a client's hook.",
+        pool.waiting_for_hooks(), {});
   counter("kiln_worker_restarts_total", "Workers replaced.", pool.worker_restarts(), {});
   gauge("kiln_requests_in_flight", "Requests admitted and not yet answered.", load.requests, {});
   gauge("kiln_request_bytes_in_flight", "Their inputs and unsent outputs.", load.bytes, {});
@@ -97,15 +99,13 @@ void Metrics::RequestEnded(Ending ending, Seconds elapsed) {
   }
 }
 
-void Metrics::TaskRan(std::span<const v1::Timing> timings) {
+void Metrics::TaskRan(const task::TaskResult& result) {
   series_->tasks.Increment();
-  StagesRan(timings);
-}
-
-void Metrics::StagesRan(std::span<const v1::Timing> timings) {
-  for (const v1::Timing& timing : timings) {
-    const auto stage = series_->stages.find(timing.stage());
-    if (stage != series_->stages.end()) stage->second->Observe(timing.seconds());
+  for (const task::TaskResult* part : {&result, &result.only_unit()}) {
+    for (const v1::Timing& timing : part->timings()) {
+      const auto stage = series_->stages.find(timing.stage());
+      if (stage != series_->stages.end()) stage->second->Observe(timing.seconds());
+    }
   }
 }
 

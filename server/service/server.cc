@@ -15,6 +15,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
+#include "common/text.h"
 #include "common/version.h"
 #include "server/base/log.h"
 #include "server/service/compile_calls.h"
@@ -30,7 +31,7 @@ constexpr Seconds kShortStall{2};
 void SetUpLibraries() {
   // Debian's Abseil comes with this on, which takes a global lock in each of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // Never undone: gRPC's last shutdown can sleep for ten seconds.
+  // There is no matching grpc_shutdown, because the last one can sleep for ten seconds.
   grpc_init();
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Log(Level::kWarning, "grpc", {{"message", entry->message}});
@@ -54,7 +55,7 @@ void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
-  // Or a second daemon would silently take half of the first one's connections.
+  // With port reuse, a second daemon would silently take half of the first one's connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
 }
@@ -107,7 +108,7 @@ class GrpcServer final : public Server, public AsyncCompileService {
   }
 
   void Tick() override {
-    engine_->pool().ReportStuckThreads();
+    engine_->Tick();
     const bool overfull = admission_.load().bytes > options_.engine.max_queued_bytes;
     calls_->CancelStalled(overfull ? std::min(kShortStall, options_.max_stall)
                                    : options_.max_stall);
@@ -152,7 +153,9 @@ class GrpcServer final : public Server, public AsyncCompileService {
     if (grpc::Status allowed = Administer(*context, "clear cache"); !allowed.ok()) return allowed;
     const absl::Status cleared = engine_->cache() ? engine_->cache()->Clear() : absl::OkStatus();
     if (cleared.ok()) return grpc::Status::OK;
-    return {grpc::StatusCode::INTERNAL, std::string(cleared.message())};
+    // Not INTERNAL or UNAVAILABLE, which clients take for a broken connection.
+    return {grpc::StatusCode::FAILED_PRECONDITION,
+            "the disk cache could not be emptied: " + ToValidUtf8(std::string(cleared.message()))};
   }
 
  private:

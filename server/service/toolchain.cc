@@ -1,7 +1,6 @@
 #include "server/service/toolchain.h"
 
 #include <fcntl.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -13,9 +12,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/descriptor.h"
 #include "common/files.h"
 #include "common/text.h"
-#include "server/base/descriptor.h"
 
 namespace kiln {
 namespace {
@@ -28,7 +28,8 @@ std::string Digest(std::string_view bytes) {
 }
 
 absl::StatusOr<std::string> DigestFile(const std::string& path) {
-  // Mapped whole, this program would be the daemon's peak of memory.
+  // A file is mapped a window at a time, since all of kilnd at once would set the daemon's peak
+  // memory.
   constexpr off_t kWindowBytes = 16 << 20;
   const std::string what = "cannot read '" + path + "'";
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -43,18 +44,6 @@ absl::StatusOr<std::string> DigestFile(const std::string& path) {
     munmap(data, size);
   }
   return Digest(digests);
-}
-
-std::vector<std::string> CompilerFiles() {
-  std::vector<std::string> files = {"/proc/self/exe"};
-  const auto visit = [](dl_phdr_info* object, size_t /*size*/, void* found) {
-    if (std::filesystem::path(object->dlpi_name).filename().string().starts_with("libnvfatbin")) {
-      static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
-    }
-    return 0;
-  };
-  dl_iterate_phdr(visit, &files);
-  return files;
 }
 
 }  // namespace
@@ -79,9 +68,12 @@ absl::StatusOr<task::DeviceLibraries> ReadDeviceLibraries(const std::filesystem:
   return libraries;
 }
 
-absl::StatusOr<std::string> Fingerprint(const task::DeviceLibraries& libraries) {
-  std::string digests;
-  for (const std::string& path : CompilerFiles()) {
+absl::StatusOr<std::string> Fingerprint(const task::DeviceLibraries& libraries,
+                                        const pool::SystemCode& code) {
+  std::vector<std::string> paths = {"/proc/self/exe"};
+  for (const pool::SystemCode::Library& library : code.libraries()) paths.push_back(library.path());
+  std::string digests = Digest(absl::StrJoin(code.math_offsets(), ","));
+  for (const std::string& path : paths) {
     const absl::StatusOr<std::string> digest = DigestFile(path);
     if (!digest.ok()) return digest.status();
     digests += *digest;

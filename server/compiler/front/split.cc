@@ -17,6 +17,7 @@
 #include "server/compiler/policy/schedule.h"
 #include "server/compiler/runtime/names.h"
 #include "server/compiler/runtime/serialize.h"
+#include "common/ir_format.h"
 
 namespace kiln {
 namespace {

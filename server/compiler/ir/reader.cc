@@ -16,13 +16,10 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "common/ir_format.h"
 
 namespace kiln {
 namespace {
-
-bool IsBitcode(llvm::StringRef content) {
-  return content.size() >= 4 && llvm::isBitcode(content.bytes_begin(), content.bytes_end());
-}
 
 mlir::Location At(Session& session, const v1::File& file, unsigned line = 0, unsigned column = 0) {
   return mlir::FileLineColLoc::get(&session.context, file.name(), line, column);
@@ -152,15 +149,6 @@ void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
 
 }  // namespace
 
-bool IsLlvmIr(std::string_view content) {
-  static const RE2 opening(
-      R"(\s*(;|(source_filename|target|define|declare|attributes|module asm)\s|[@$])"
-      R"(|%\S+\s*=\s*type\s|!\S+\s*=\s*(distinct\s+)?!(\{|DI)))",
-      RE2::Latin1);
-  re2::StringPiece text(StripBom(content).data(), StripBom(content).size());
-  return IsBitcode(content) || RE2::Consume(&text, opening);
-}
-
 mlir::ModuleOp ReadOwnBytecode(Session& session, const std::string& bytecode,
                                mlir::FallbackAsmResourceMap* resources) {
   return Parse(session, bytecode, "", resources);
@@ -197,7 +185,7 @@ LogicalResult VerifyMlir(mlir::Operation* op) {
 
 std::unique_ptr<llvm::Module> ReadLlvm(Session& session, const v1::File& file,
                                        llvm::LLVMContext& context, llvm::StringRef data_layout) {
-  if (IsBitcode(file.content())) {
+  if (IsLlvmBitcode(file.content())) {
     auto module = llvm::parseBitcodeFile({file.content(), file.name()}, context);
     if (module) return std::move(*module);
     mlir::emitError(At(session, file))

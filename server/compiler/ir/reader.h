@@ -12,9 +12,6 @@
 
 namespace kiln {
 
-// Whether `content` is LLVM IR or bitcode, as opposed to MLIR.
-bool IsLlvmIr(std::string_view content);
-
 // Parses text or bytecode, without verifying it. Gives null after an error. The
 // module lives as long as the task.
 mlir::ModuleOp ReadMlir(Session& session, const v1::File& file,

@@ -5,6 +5,7 @@
 #include "server/compiler/translate/checks.h"
 #include "server/compiler/translate/data_layout.h"
 #include "server/compiler/translate/repairs.h"
+#include "common/ir_format.h"
 
 namespace kiln {
 namespace {
