@@ -14,11 +14,11 @@ add_library(kiln_compiler STATIC
   backend/nvidia/matrices.cc backend/nvidia/nvidia.cc backend/nvidia/repairs.cc
   front/launch_sizes.cc front/launches.cc front/openmp.cc front/split.cc
   ir/builder.cc ir/device_modules.cc ir/kernels.cc ir/link.cc ir/llvm_passes.cc ir/mlir_passes.cc
-  ir/pass_lists.cc ir/reader.cc
+  ir/pass_lists.cc ir/reader.cc ir/verifier_guard.cc
   locate/line_tables.cc locate/listing.cc locate/locations.cc locate/locator.cc locate/probe.cc
   locate/text_lines.cc
   lower/checks.cc lower/collectives.cc lower/lower.cc lower/math.cc lower/memory.cc lower/mend.cc
-  lower/messages.cc lower/small_floats.cc lower/vector.cc lower/wave.cc
+  lower/messages.cc lower/reductions.cc lower/small_floats.cc lower/vector.cc lower/wave.cc
   policy/ir_rules.cc policy/policy_hooks.cc policy/rules.cc policy/schedule.cc policy/stage_io.cc
   policy/text_rules.cc
   runtime/code_generator.cc runtime/crash_guard.cc runtime/dialects.cc runtime/hermetic.cc

@@ -192,10 +192,7 @@ void AdoptCulprit(const v1::Diagnostic& culprit, task::TaskResult& result) {
   for (v1::Diagnostic& diagnostic : *result.mutable_diagnostics()) {
     if (diagnostic.severity() != v1::ERROR) continue;
     CopyPlace(culprit, diagnostic);
-    // What follows is a dump of LLVM's selection graph, which tells users nothing.
-    const bool is_dump = diagnostic.message().starts_with("Cannot select");
-    diagnostic.set_message(culprit.message() + ": " +
-                           (is_dump ? "it has no such instruction" : diagnostic.message()));
+    diagnostic.set_message(culprit.message() + ": " + diagnostic.message());
     return;
   }
 }

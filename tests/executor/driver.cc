@@ -110,6 +110,8 @@ int cuModuleLoadData(void** module, const char* text) {
     llvm::SMDiagnostic error;
     device.module = llvm::parseAssemblyString(text, error, *device.context);
     if (device.module == nullptr) Fail(error.getMessage());
+    // ROCm's libraries run in whatever mode the kernel has, which LLVM's folder cannot know.
+    for (llvm::Function& function : *device.module) function.removeFnAttr("denormal-fp-math");
     device.globals = std::make_unique<Globals>(*device.module, device.memory);
     *module = device.module.get();
   });

@@ -1,5 +1,6 @@
 // LLVM's own intrinsics, from its language reference.
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <regex>
 
@@ -23,7 +24,8 @@ void MoveMasked(
   const unsigned pointer = write ? 1 : 0;
   Values elements = Members(lane.arguments[write ? 0 : 2]);
   const uint64_t size = call.block.layout.getTypeStoreSize(elements[0]->getType());
-  const uint64_t alignment = std::min(call.site.getParamAlign(pointer).valueOrOne().value(), size);
+  const uint64_t alignment =
+      std::min(call.site.getParamAlign(pointer).valueOrOne().value(), std::bit_ceil(size));
   unsigned on = 0;
   for (const auto [index, is_on] : llvm::enumerate(Members(lane.arguments[pointer + 1]))) {
     if (ToInteger(is_on) == 0) continue;
@@ -163,6 +165,22 @@ bool CallGeneric(Call& call) {
     case Intrinsic::vector_reduce_fmaximum:
     case Intrinsic::vector_reduce_fminimum:
       return call.ForEach([&](const Lane& lane) { return Reduce(id, lane.arguments); });
+    case Intrinsic::canonicalize:
+      return call.ForEach([](const Lane& lane) { return lane.arguments[0]; });
+    case Intrinsic::round:
+      return call.ForEach([&](const Lane& lane) {
+        return Elementwise(call.type(), lane.arguments, [](llvm::Type* type, Arguments x) {
+          return FromDouble(type, std::round(ToDouble(x[0])));
+        });
+      });
+    case Intrinsic::uadd_with_overflow:
+      return call.ForEach([&](const Lane& lane) {
+        Value sum = llvm::ConstantFoldBinaryInstruction(llvm::Instruction::Add, lane.arguments[0],
+                                                        lane.arguments[1]);
+        return FromMembers(call.type(),
+                           {sum, llvm::ConstantFoldCompareInstruction(llvm::CmpInst::ICMP_ULT, sum,
+                                                                      lane.arguments[0])});
+      });
     default:
       return id != Intrinsic::not_intrinsic && call.ForEach([&](const Lane& lane) {
         Value result =

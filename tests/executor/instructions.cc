@@ -82,17 +82,21 @@ Value Compute(const Instruction& instruction, Arguments operands, const llvm::Da
     default:
       break;
   }
+  // The vendors' libraries shift too far and convert NaN to integers, knowing that the chip gives
+  // some number. So those give junk here, not poison.
   if (instruction.isBinaryOp() && result->isIntOrIntVectorTy()) {
     return Elementwise(result, operands, [&](llvm::Type* type, Arguments from) -> Value {
       if (instruction.isIntDivRem() && from[1]->isNullValue()) Fail("a division by zero");
       if (Overflows(instruction, from[0]->getUniqueInteger(), from[1]->getUniqueInteger()))
         return llvm::PoisonValue::get(type);
-      return llvm::ConstantFoldBinaryOpOperands(instruction.getOpcode(), from[0], from[1], layout);
+      return Freeze(
+          llvm::ConstantFoldBinaryOpOperands(instruction.getOpcode(), from[0], from[1], layout),
+          layout);
     });
   }
   Value value = llvm::ConstantFoldInstOperands(&instruction, operands, layout);
   if (value == nullptr) Fail("the executor lacks this instruction");
-  return value;
+  return llvm::isa<llvm::FPToSIInst, llvm::FPToUIInst>(instruction) ? Freeze(value, layout) : value;
 }
 
 }  // namespace kiln::executor

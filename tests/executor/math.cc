@@ -64,6 +64,8 @@ Value Function(const Operation& op) {
       {"ceil", std::ceil},
       {"trunc", std::trunc},
       {"round", std::nearbyint},
+      {"rint", std::nearbyint},
+      {"roundeven", std::nearbyint},
       {"fabs", std::fabs},
       {"rcp", [](double x) { return 1 / x; }},
       {"rsq", [](double x) { return 1 / std::sqrt(x); }},
@@ -72,9 +74,9 @@ Value Function(const Operation& op) {
   const auto found = functions.find(op.name());
   if (found == functions.end()) return nullptr;
   // Up to one unit off, as the hardware is, so that a test can tell it from the exact one.
-  const bool rough = op.name() == "sqrt" && op.Has("approx");
+  const bool is_inexact = op.name() == "sqrt" && op.Has("approx");
   return FromDouble(op.type, found->second(op.Number(0)),
-                    rough ? RoundingMode::TowardZero : op.rounding());
+                    is_inexact ? RoundingMode::TowardZero : op.rounding());
 }
 
 Value Arithmetic(const Operation& op) {
@@ -210,13 +212,20 @@ bool CallMath(Call& call) {
     return call.ForEach(
         [&](const Call::Lane& lane) { return DoubleWord(name, call.type(), lane.arguments); });
   }
+  if (call.site.isInlineAsm() && name.contains("setp.equ.f64")) {
+    return call.ForEach([](const Call::Lane& lane) {
+      return lane.arguments
+          [std::islessgreater(ToDouble(lane.arguments[0]), ToDouble(lane.arguments[1])) ? 3 : 2];
+    });
+  }
   const bool amd = name.consume_front("llvm.amdgcn.");
   const bool generic = !amd && !name.consume_front("llvm.nvvm.") && name.consume_front("llvm.");
   Operation op;
   llvm::SplitString(name.split(' ').first, op.words, ".");
   // LLVM's folder has the rest of LLVM's own, but gives up on these for some arguments.
-  if (generic &&
-      !llvm::is_contained({"sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos"}, op.name()))
+  if (generic && !llvm::is_contained({"sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos",
+                                      "floor", "ceil", "trunc", "rint", "roundeven", "fabs"},
+                                     op.name()))
     return false;
   bool known = !call.type()->isVoidTy();
   const auto scalar = [&](llvm::Type* type, Arguments arguments) -> Value {

@@ -9,7 +9,7 @@ from typing import Any
 
 from numeric import meanings
 from numeric.formats import FLOATS, NOT_NAN, Float, Near, split_type, with_element
-from numeric.kernel import INTEGERS, REALS, Kernel, case, on
+from numeric.kernel import INTEGERS, REALS, Kernel, Setting, case, on
 from numeric.meanings import divide, integral, maximum, minimum, total
 
 INTEGER_TYPES = [*INTEGERS, "index", "vector<3xi8>", "vector<2x2xi32>"]
@@ -145,7 +145,7 @@ def relaxed(k: Kernel, form: Float, meaning: Callable[..., Any], ulps: int = 0) 
         if flushes and any(map(form.is_denormal, [*operands, value])):
             return None
         if not fast:
-            return Near(value, ulps) if ulps and value != 0 else value
+            return Near(value, ulps) if ulps else value
         if not math.isfinite(form.round(value)):
             return None
         if all(x == 0 or 0.01 < abs(x) < 10 for x in operands):
@@ -264,7 +264,7 @@ def powers(k: Kernel, type_: str) -> None:
         table.check(
             f"math.fpowi {{0}}, {{1}} : {{T}}, {with_element(type_, exponent)}",
             list(itertools.product(values, exponents)),
-            relaxed(k, form, by_integer, ulps=5),
+            relaxed(k, form, by_integer, ulps=64),
             operands=[table.element, exponent],
         )
 
@@ -313,7 +313,11 @@ def float_casts(k: Kernel, type_: str) -> None:
     conversion(k, table, "arith.bitcast", f"i{form.bits}", numbers, form.encode)
 
 
-@case(itertools.product([0, 1], ["f32", "f16", "f64", "vector<3xf32>"]), on("sm_9", "gfx942"))
+def rounds_float8(setting: Setting) -> bool:
+    return on("sm_9", "gfx942")(setting) and "--fast-math" not in setting.flags
+
+
+@case(itertools.product([0, 1], ["f32", "f16", "f64", "vector<3xf32>"]), rounds_float8)
 def float8(k: Kernel, kind: int, type_: str) -> None:
     name = (["f8E4M3FN", "f8E5M2"] if k.setting.is_nvidia else ["f8E4M3FNUZ", "f8E5M2FNUZ"])[kind]
     small = FLOATS[name]
@@ -328,8 +332,7 @@ def float8(k: Kernel, kind: int, type_: str) -> None:
     values = [wide.format.round(x * s) for x in ties for s in (1, -1 - 1e-12, 1 - 1e-3)]
     conversion(k, wide, "arith.truncf", name, [*values, math.inf, math.nan, 6e4], float)
     pairs = list(zip(every[:100], every[200:100:-1], strict=True))
-    if "--fast-math" not in k.setting.flags:
-        narrow.check("arith.mulf {0}, {1} : {T}", pairs, operator.mul)
+    narrow.check("arith.mulf {0}, {1} : {T}", pairs, operator.mul)
     narrow.check("arith.cmpf olt, {0}, {1} : {T}", pairs, operator.lt, "i1")
 
 

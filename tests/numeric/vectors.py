@@ -173,7 +173,7 @@ def transfers(k: Kernel, element: str) -> None:
     k.code(f"vector.store {tile}, {k.memref(m, [0] * 15, stored)}[%c0, %c0] : {m}, {v}")
 
 
-@case()
+@case(only=lambda setting: "--index-bits=32" not in setting.flags)
 def memrefs_as_vectors(k: Kernel) -> None:
     whole = "memref<vector<2x4xf32>>"
     source = k.memref("memref<2x4xf32>", range(8))

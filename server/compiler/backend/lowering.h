@@ -33,6 +33,9 @@ class VendorLowering {
  public:
   virtual ~VendorLowering() = default;
 
+  // Why the chip has no such matrix, or null.
+  virtual const char* FindFault(mlir::gpu::MMAMatrixType matrix) const = 0;
+
   // Refuses an operation that the vendor's patterns would crash on or get wrong.
   virtual LogicalResult Check(mlir::Operation* op) = 0;
 

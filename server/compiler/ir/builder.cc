@@ -13,10 +13,13 @@ using mlir::Type;
 using mlir::Value;
 
 Value IntegerConstant(Builder& builder, Type type, int64_t value) {
+  return IntegerConstant(builder, type, llvm::APInt(64, value));
+}
+
+Value IntegerConstant(Builder& builder, Type type, const llvm::APInt& value) {
   const Type element = mlir::getElementTypeOrSelf(type);
   const unsigned bits = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-  mlir::TypedAttr constant =
-      builder.getIntegerAttr(element, llvm::APInt(64, value).sextOrTrunc(bits));
+  mlir::TypedAttr constant = builder.getIntegerAttr(element, value.sextOrTrunc(bits));
   if (const auto shaped = llvm::dyn_cast<mlir::VectorType>(type))
     constant = mlir::DenseElementsAttr::get(shaped, constant);
   return arith::ConstantOp::create(builder, constant);
@@ -87,6 +90,42 @@ mlir::ValueRange If(Builder& builder, Value condition, mlir::TypeRange types, Br
     mlir::scf::YieldOp::create(builder, branch());
   }
   return op.getResults();
+}
+
+void ChangeTypes(mlir::Operation* op, llvm::function_ref<Type(Type)> retype,
+                 llvm::function_ref<Value(Builder&, Value, Type)> convert) {
+  Builder builder(op->getLoc(), op);
+  for (mlir::OpOperand& operand : op->getOpOperands()) {
+    const Type type = retype(operand.get().getType());
+    if (type != operand.get().getType()) operand.set(convert(builder, operand.get(), type));
+  }
+  builder.setInsertionPointAfter(op);
+  for (mlir::OpResult result : op->getResults()) {
+    const Type own = result.getType();
+    if (retype(own) == own) continue;
+    result.setType(retype(own));
+    const Value back = convert(builder, result, own);
+    result.replaceAllUsesExcept(back, back.getDefiningOp());
+  }
+}
+
+void ChangeWidths(mlir::Operation* op, llvm::function_ref<Type(Type)> new_element) {
+  ChangeTypes(
+      op,
+      [&](Type type) { return WithElement(type, new_element(mlir::getElementTypeOrSelf(type))); },
+      [](Builder& builder, Value value, Type type) {
+        return Resize(builder, value, mlir::getElementTypeOrSelf(type), /*is_signed=*/true);
+      });
+}
+
+void Flatten(mlir::Operation* op) {
+  const auto flatten = [](mlir::Type type) -> mlir::Type {
+    const auto shaped = llvm::dyn_cast<mlir::VectorType>(type);
+    return shaped ? mlir::VectorType::get(shaped.getNumElements(), shaped.getElementType()) : type;
+  };
+  ChangeTypes(op, flatten, [](Builder& builder, Value value, mlir::Type type) {
+    return mlir::vector::ShapeCastOp::create(builder, type, value);
+  });
 }
 
 void Replace(mlir::Operation* op, llvm::function_ref<Value(Builder&)> build) {

@@ -12,6 +12,7 @@ using Builder = mlir::ImplicitLocOpBuilder;
 
 // A constant of an integer or float type, or of a vector of them.
 mlir::Value IntegerConstant(Builder& builder, mlir::Type type, int64_t value);
+mlir::Value IntegerConstant(Builder& builder, mlir::Type type, const llvm::APInt& value);
 mlir::Value FloatConstant(Builder& builder, mlir::Type type, const llvm::APFloat& value);
 inline mlir::Value Int32(Builder& builder, int64_t value) {
   return IntegerConstant(builder, builder.getI32Type(), value);
@@ -40,6 +41,17 @@ mlir::Value MapElements(Builder& builder, mlir::Type type, mlir::ValueRange oper
 using Branch = llvm::function_ref<llvm::SmallVector<mlir::Value>()>;
 mlir::ValueRange If(Builder& builder, mlir::Value condition, mlir::TypeRange types, Branch then,
                     Branch otherwise = nullptr);
+
+// Has `op` work on other types. `retype` gives the new type for each of its own, and `convert`
+// takes a value from one to the other.
+void ChangeTypes(mlir::Operation* op, llvm::function_ref<mlir::Type(mlir::Type)> retype,
+                 llvm::function_ref<mlir::Value(Builder&, mlir::Value, mlir::Type)> convert);
+
+// The same where only the width of the elements changes. Integers are taken as signed.
+void ChangeWidths(mlir::Operation* op, llvm::function_ref<mlir::Type(mlir::Type)> new_element);
+
+// The same for an element-wise operation, which comes to work on vectors of one dimension.
+void Flatten(mlir::Operation* op);
 
 // Replaces `op`, which has one result, by what `build` gives.
 void Replace(mlir::Operation* op, llvm::function_ref<mlir::Value(Builder&)> build);

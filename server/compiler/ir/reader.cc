@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/ir_format.h"
 #include "common/text.h"
 #include "llvm/AsmParser/LLParser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -16,7 +17,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
-#include "common/ir_format.h"
+#include "server/compiler/ir/verifier_guard.h"
 
 namespace kiln {
 namespace {
@@ -171,7 +172,9 @@ mlir::ModuleOp ReadMlir(Session& session, const v1::File& file,
 }
 
 LogicalResult VerifyMlir(mlir::Operation* op) {
-  if (!llvm::isa<mlir::ModuleOp>(op) || !op->getRegion(0).hasOneBlock()) return mlir::verify(op);
+  if (!llvm::isa<mlir::ModuleOp>(op) || !op->getRegion(0).hasOneBlock()) {
+    return failure(failed(GuardVerifier(op)) || failed(mlir::verify(op)));
+  }
   for (mlir::Operation& child : op->getRegion(0).front()) {
     if (failed(VerifyMlir(&child))) return failure();
   }

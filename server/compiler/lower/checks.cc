@@ -13,33 +13,49 @@ namespace gpu = mlir::gpu;
 namespace memref = mlir::memref;
 namespace vector = mlir::vector;
 
-// Why no GPU can hold a value of this type, or null.
-const char* FindFault(mlir::Type type) {
+bool IsKnownSpace(mlir::Attribute space) {
+  return !space || llvm::isa<mlir::IntegerAttr, gpu::AddressSpaceAttr>(space) ||
+         VendorOfDialect(space.getDialect().getNamespace()) != nullptr;
+}
+
+// Why the chip cannot hold a value of this type, or null.
+const char* FindFault(const Lowering& lowering, mlir::Type type) {
   if (llvm::isa<mlir::TensorType>(type)) return "bufferize tensors into memrefs first";
   if (const auto shaped = llvm::dyn_cast<mlir::VectorType>(type); shaped && shaped.isScalable())
     return "GPUs have no scalable vectors";
   if (auto shaped = llvm::dyn_cast<mlir::MemRefType>(type); shaped && !shaped.isStrided())
     return "only strided layouts can be lowered";
-  if (llvm::isa<mlir::Float80Type, mlir::FloatTF32Type>(type)) return "GPUs have no such floats";
-  if (type.isInteger(0)) return "an integer needs at least one bit";
+  if (const auto shaped = llvm::dyn_cast<mlir::BaseMemRefType>(type);
+      shaped && !IsKnownSpace(shaped.getMemorySpace()))
+    return "its memory space is unknown";
+  if (llvm::isa<mlir::Float80Type, mlir::FloatTF32Type, mlir::NoneType, mlir::TupleType>(type) ||
+      type.isInteger(0))
+    return "GPUs have no such values";
+  if (const auto matrix = llvm::dyn_cast<gpu::MMAMatrixType>(type))
+    return lowering.backend.lowering->FindFault(matrix);
+  if (llvm::isa<gpu::GPUDialect>(type.getDialect())) return "only host code can use that";
   if (const auto complex = llvm::dyn_cast<mlir::ComplexType>(type))
-    return FindFault(complex.getElementType());
+    return FindFault(lowering, complex.getElementType());
   const auto shaped = llvm::dyn_cast<mlir::ShapedType>(type);
-  return shaped ? FindFault(shaped.getElementType()) : nullptr;
+  return shaped ? FindFault(lowering, shaped.getElementType()) : nullptr;
 }
 
-LogicalResult CheckSignature(mlir::FunctionOpInterface function, bool bare_pointers) {
-  for (const mlir::Type type :
-       llvm::concat<const mlir::Type>(function.getArgumentTypes(), function.getResultTypes())) {
-    const auto memref = llvm::dyn_cast<mlir::BaseMemRefType>(type);
-    const char* fault = FindFault(type);
-    if (fault == nullptr && bare_pointers && memref &&
-        !mlir::LLVMTypeConverter::canConvertToBarePtr(memref)) {
-      fault = "a bare pointer needs a static shape and layout";
+LogicalResult CheckSignature(const Lowering& lowering, mlir::FunctionOpInterface function) {
+  for (const bool is_result : {false, true}) {
+    for (const mlir::Type type :
+         is_result ? function.getResultTypes() : function.getArgumentTypes()) {
+      const auto memref = llvm::dyn_cast<mlir::BaseMemRefType>(type);
+      const char* fault = FindFault(lowering, type);
+      if (fault == nullptr && lowering.options.bare_pointers() && memref &&
+          !mlir::LLVMTypeConverter::canConvertToBarePtr(memref)) {
+        fault = "a bare pointer needs a static shape and layout";
+      }
+      if (is_result && memref && !memref.hasRank())
+        fault = "device code can return only ranked memrefs";
+      if (fault != nullptr)
+        return function.emitError() << "@" << function.getName()
+                                    << (is_result ? " gives " : " takes ") << type << "; " << fault;
     }
-    if (fault != nullptr)
-      return function.emitError() << "@" << function.getName() << " takes or gives " << type << "; "
-                                  << fault;
   }
   return success();
 }
@@ -52,9 +68,9 @@ LogicalResult CheckAllocation(const Lowering& lowering, mlir::Operation* op) {
                                 "that the launch gives, use gpu.dynamic_shared_memory";
   }
   if (llvm::isa<memref::AllocaOp>(op)) {
-    const auto space = llvm::dyn_cast_if_present<gpu::AddressSpaceAttr>(type.getMemorySpace());
-    if (!space || IsPrivate(type)) return success();
-    return op->emitOpError() << "cannot put global memory on the stack";
+    if (!type.getMemorySpace() || IsPrivate(type)) return success();
+    return op->emitOpError() << "cannot put memory of the space " << type.getMemorySpace()
+                             << " on the stack";
   }
   if (IsPrivate(type) || lowering.converter.getIndexTypeBitwidth() == 64) return success();
   return op->emitOpError() << "on the heap needs an index of 64 bits";
@@ -71,6 +87,11 @@ LogicalResult CheckMemory(const Lowering& lowering, mlir::Operation* op) {
       address && lowering.converter.getIndexTypeBitwidth() < 64 &&
       !IsShared(address.getSource().getType())) {
     return op->emitOpError() << "needs an index of 64 bits, to hold an address";
+  }
+  if (auto loop = llvm::dyn_cast<memref::GenericAtomicRMWOp>(op);
+      loop && llvm::any_of(loop.getRegion().front(),
+                           [](mlir::Operation& inner) { return inner.getNumRegions() > 0; })) {
+    return op->emitOpError() << "can have no control flow in its body; use arith.select";
   }
   const bool is_atomic = llvm::isa<memref::AtomicRMWOp, memref::GenericAtomicRMWOp>(op);
   if (!is_atomic && !llvm::isa<vector::TypeCastOp>(op)) return success();
@@ -91,6 +112,10 @@ LogicalResult CheckOperands(const Lowering& lowering, mlir::Operation* op) {
   if (llvm::isa<gpu::SubgroupBroadcastOp>(op) &&
       !lowering.converter.convertType(op->getResult(0).getType())) {
     return op->emitOpError() << "cannot move " << op->getResult(0).getType() << " between lanes";
+  }
+  if (llvm::isa<vector::BitCastOp>(op) && lowering.converter.getIndexTypeBitwidth() != 64 &&
+      element(op->getOperand(0)).isIndex() != element(op->getResult(0)).isIndex()) {
+    return op->emitOpError() << "takes an index to have 64 bits; use arith.index_cast";
   }
   if (auto print = llvm::dyn_cast<gpu::PrintfOp>(op)) {
     for (const mlir::Type type : print.getArgs().getTypes()) {
@@ -123,10 +148,10 @@ LogicalResult CheckOperation(const Lowering& lowering, mlir::Operation* op) {
   if (name == "vector.print")
     return op->emitOpError() << "calls the host's runtime; use gpu.printf";
   if (auto function = llvm::dyn_cast<mlir::FunctionOpInterface>(op);
-      function && failed(CheckSignature(function, lowering.options.bare_pointers())))
+      function && failed(CheckSignature(lowering, function)))
     return failure();
   for (const mlir::Type type : op->getResultTypes()) {
-    if (const char* fault = FindFault(type))
+    if (const char* fault = FindFault(lowering, type))
       return op->emitOpError() << "gives " << type << "; " << fault;
   }
   return failure(failed(CheckMemory(lowering, op)) || failed(CheckOperands(lowering, op)) ||

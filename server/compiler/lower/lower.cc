@@ -1,9 +1,11 @@
 #include "server/compiler/lower/lower.h"
 
 #include "llvm/Support/FormatVariadic.h"
+#include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
+#include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/lower/rewrites.h"
 
 namespace kiln {
@@ -54,14 +56,13 @@ LogicalResult Expand(const Lowering& lowering) {
       failed(vendor.Expand(module))) {
     return failure();
   }
-  const auto has = [&](llvm::StringRef name) {
-    return Contains(module,
-                    [&](mlir::Operation* op) { return op->getName().getStringRef() == name; });
-  };
-  if (has("memref.realloc") && failed(RunMlirPasses(module, "expand-realloc"))) return failure();
+  const bool reallocates = Contains(
+      module, [](mlir::Operation* op) { return op->getName().getStringRef() == "memref.realloc"; });
+  if (reallocates && failed(RunMlirPasses(module, "expand-realloc"))) return failure();
   ExpandMemory(module);
   PromotePrintfArguments(module);
-  if ((Uses(module, "vector") && failed(UnrollVectors(module))) || failed(ExpandMath(module)) ||
+  SimplifyReductions(lowering);
+  if ((Uses(module, "vector") && failed(UnrollVectors(module))) || failed(ExpandMath(lowering)) ||
       (PromoteSmallFloats(module) && failed(vendor.ExpandSmallFloats(module)))) {
     return failure();
   }
@@ -70,7 +71,7 @@ LogicalResult Expand(const Lowering& lowering) {
   if (lowering.options.fast_math()) AllowFastMath(module);
   const bool has_views = Contains(module, [](mlir::Operation* op) {
     return op->getName().getDialectNamespace() == "memref" &&
-           (llvm::isa<mlir::ViewLikeOpInterface>(op));
+           llvm::isa<mlir::ViewLikeOpInterface>(op);
   });
   return failure(
       (has_views && failed(RunMlirPasses(module, "memref-expand,expand-strided-metadata"))) ||
@@ -80,6 +81,7 @@ LogicalResult Expand(const Lowering& lowering) {
 
 LogicalResult Convert(const Lowering& lowering) {
   gpu::GPUModuleOp module = lowering.module;
+  ComputeAtomicResultsInside(module);
   llvm::StringSet<> unwrapped;
   for (auto function : module.getOps<mlir::FunctionOpInterface>()) {
     if (function->getName().getStringRef() == "func.func" &&
@@ -162,9 +164,18 @@ LogicalResult Lower(Session& session, gpu::GPUModuleOp module, const Backend& ba
   if (session.options().index_bits() != 0)
     types.overrideIndexBitwidth(session.options().index_bits());
   mlir::LLVMTypeConverter converter(&session.context, types);
+  mlir::populateGpuMemorySpaceAttributeConversions(converter, [](gpu::AddressSpace space) {
+    return space == gpu::AddressSpace::Global      ? kGlobalSpace
+           : space == gpu::AddressSpace::Workgroup ? kSharedSpace
+                                                   : kPrivateSpace;
+  });
   const Lowering lowering = {module, backend, session.options(), converter};
 
   locator.RememberOperations(module);
+  // The body of a named linalg operation, for one, has no place of its own.
+  module.walk<mlir::WalkOrder::PreOrder>([](mlir::Operation* op) {
+    if (!PositionOf(op->getLoc())) op->setLoc(op->getParentOp()->getLoc());
+  });
   // On the heap, since a crash would leave the handler registered but skip its destructor.
   auto filter = std::make_unique<ErrorFilter>(session, backend, locator);
   if (failed(CheckOperations(lowering)) || failed(Expand(lowering)) || failed(Convert(lowering)) ||
@@ -172,9 +183,11 @@ LogicalResult Lower(Session& session, gpu::GPUModuleOp module, const Backend& ba
     return failure();
   }
   filter->RewordAll();
-  if (mlir::Operation* left = FindUnlowered(module))
+  if (mlir::Operation* left = FindUnlowered(module)) {
+    while (!PositionOf(left->getLoc()) && !left->use_empty()) left = *left->user_begin();
     return left->emitOpError() << "has no lowering for " << backend.label;
-  return mlir::verify(module);
+  }
+  return failure(failed(mlir::verify(module)) || failed(backend.CheckLowered(module)));
 }
 
 }  // namespace kiln

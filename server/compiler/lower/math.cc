@@ -2,6 +2,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "server/compiler/lower/rewrites.h"
 
@@ -33,23 +34,30 @@ void RaiseToMath(mlir::Operation* op) {
   op->erase();
 }
 
-Value Compare(Builder& builder, arith::CmpFPredicate predicate, Value x,
-              const llvm::APFloat& limit) {
-  return arith::CmpFOp::create(builder, predicate, x, FloatConstant(builder, x.getType(), limit));
-}
-
+// By its bits, which no mode of flushing denormals can change.
 Value Classify(Builder& builder, mlir::Operation* test) {
-  using Predicate = arith::CmpFPredicate;
+  using Predicate = arith::CmpIPredicate;
   const Value x = test->getOperand(0);
-  const llvm::fltSemantics& format =
-      llvm::cast<mlir::FloatType>(mlir::getElementTypeOrSelf(x)).getFloatSemantics();
-  const Value size = math::AbsFOp::create(builder, x);
-  if (llvm::isa<math::IsInfOp>(test))
-    return Compare(builder, Predicate::OGT, size, llvm::APFloat::getLargest(format));
-  const Value finite = Compare(builder, Predicate::OLE, size, llvm::APFloat::getLargest(format));
+  auto element = llvm::cast<mlir::FloatType>(mlir::getElementTypeOrSelf(x));
+  const llvm::fltSemantics& format = element.getFloatSemantics();
+  const mlir::Type type = WithElement(x.getType(), builder.getIntegerType(element.getWidth()));
+  const auto constant = [&](const llvm::APInt& bits) {
+    return IntegerConstant(builder, type, bits);
+  };
+  const Value bits = arith::BitcastOp::create(builder, type, x);
+  const Value size = arith::AndIOp::create(
+      builder, bits, constant(llvm::APInt::getSignedMaxValue(element.getWidth())));
+  const auto compare = [&](Predicate predicate, const llvm::APFloat& limit) -> Value {
+    return arith::CmpIOp::create(builder, predicate, size, constant(limit.bitcastToAPInt()));
+  };
+  if (llvm::isa<math::IsInfOp>(test)) {
+    return llvm::APFloat::semanticsHasInf(format)
+               ? compare(Predicate::eq, llvm::APFloat::getInf(format))
+               : IntegerConstant(builder, test->getResult(0).getType(), 0);
+  }
+  const Value finite = compare(Predicate::ule, llvm::APFloat::getLargest(format));
   return arith::AndIOp::create(
-      builder, finite,
-      Compare(builder, Predicate::OGE, size, llvm::APFloat::getSmallestNormalized(format)));
+      builder, finite, compare(Predicate::uge, llvm::APFloat::getSmallestNormalized(format)));
 }
 
 // MLIR's own expansion swaps the bounds.
@@ -63,9 +71,7 @@ Value Clamp(Builder& builder, math::ClampFOp op) {
 Value PowerByInteger(Builder& builder, math::FPowIOp op) {
   const Value x = op.getLhs();
   Value n = op.getRhs();
-  if (const mlir::Type own = mlir::getElementTypeOrSelf(n);
-      own.isIndex() || own.getIntOrFloatBitWidth() > 32) {
-    if (own.isIndex()) n = Resize(builder, n, builder.getI64Type(), /*is_signed=*/true);
+  if (mlir::getElementTypeOrSelf(n).getIntOrFloatBitWidth() > 32) {
     const Value odd = arith::AndIOp::create(builder, n, IntegerConstant(builder, n.getType(), 1));
     if (mlir::getElementTypeOrSelf(x).isF64()) {
       const Value magnitude = math::AbsFOp::create(builder, x);
@@ -92,9 +98,31 @@ Value FuseHalves(Builder& builder, math::FmaOp op) {
   });
 }
 
+// Upstream lowers many of these only for integers of a fixed width, and for flat vectors.
+void SimplifyTypes(mlir::Operation* op, mlir::Type index) {
+  const auto fix_width = [&](mlir::Type element) { return element.isIndex() ? index : element; };
+  if (llvm::isa<mlir::vector::DeinterleaveOp>(op)) return ChangeWidths(op, fix_width);
+  if (!llvm::isa<math::MathDialect>(op->getDialect()) &&
+      !llvm::isa<arith::AddUIExtendedOp, arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op))
+    return;
+  ChangeWidths(op, fix_width);
+  Flatten(op);
+}
+
 void ExpandOperation(mlir::Operation* op) {
   if (llvm::isa<math::IsInfOp, math::IsNormalOp>(op)) {
     Replace(op, [&](Builder& builder) { return Classify(builder, op); });
+  } else if (op->getName().getStringRef() == "index.ceildivs") {
+    // The index dialect's own lowering negates the dividend, which can overflow.
+    Replace(op, [&](Builder& builder) {
+      return arith::CeilDivSIOp::create(builder, op->getOperand(0), op->getOperand(1));
+    });
+  } else if (llvm::isa<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op) &&
+             mlir::getElementTypeOrSelf(op->getResult(0)).isInteger(1)) {
+    // Neither back end can take the upper half of a product of bits, which is always 0.
+    Builder builder(op->getLoc(), op);
+    op->getResult(1).replaceAllUsesWith(IntegerConstant(builder, op->getResult(1).getType(), 0));
+    Replace(op, [&](Builder& at) { return arith::AndIOp::create(at, op->getOperands()); });
   } else if (auto clamp = llvm::dyn_cast<math::ClampFOp>(op)) {
     Replace(op, [&](Builder& builder) { return Clamp(builder, clamp); });
   } else if (auto power = llvm::dyn_cast<math::FPowIOp>(op);
@@ -108,8 +136,10 @@ void ExpandOperation(mlir::Operation* op) {
 
 }  // namespace
 
-LogicalResult ExpandMath(gpu::GPUModuleOp module) {
+LogicalResult ExpandMath(const Lowering& lowering) {
+  gpu::GPUModuleOp module = lowering.module;
   module.walk(RaiseToMath);
+  module.walk([&](mlir::Operation* op) { SimplifyTypes(op, lowering.converter.getIndexType()); });
   module.walk(ExpandOperation);
   module.walk([](math::SincosOp both) {
     mlir::ImplicitLocOpBuilder builder(both.getLoc(), both);

@@ -59,6 +59,21 @@ void ExpandCopy(memref::CopyOp copy) {
   copy.erase();
 }
 
+// Upstream's lowering of a scope takes neither results nor control flow. Slots of a fixed size
+// need no scope, since each can be made once for the whole function.
+void DissolveScope(memref::AllocaScopeOp scope) {
+  llvm::SmallVector<memref::AllocaOp> slots;
+  scope.walk([&](memref::AllocaOp slot) { slots.push_back(slot); });
+  if (llvm::any_of(slots, [](memref::AllocaOp slot) { return slot->getNumOperands() > 0; })) return;
+  mlir::Block& entry = scope->getParentOfType<mlir::FunctionOpInterface>().front();
+  for (const memref::AllocaOp slot : slots) slot->moveBefore(&entry, entry.begin());
+  mlir::IRRewriter rewriter(scope);
+  mlir::Operation* exit = scope.getRegion().front().getTerminator();
+  rewriter.inlineBlockBefore(exit->getBlock(), scope);
+  rewriter.replaceOp(scope, exit->getOperands());
+  exit->erase();
+}
+
 // LLVM has no atomic product, so it becomes a loop around a compare-and-swap.
 Value MultiplyAtomically(Builder& builder, memref::AtomicRMWOp atomic) {
   auto loop = memref::GenericAtomicRMWOp::create(builder, atomic.getMemref(), atomic.getIndices());
@@ -78,6 +93,17 @@ bool IsPrivate(mlir::BaseMemRefType type) {
   return IsIn(type, gpu::AddressSpace::Private, kPrivateSpace);
 }
 
+void ComputeAtomicResultsInside(gpu::GPUModuleOp module) {
+  module.walk([](memref::AtomicYieldOp yield) {
+    Value result = yield.getResult();
+    if (result.getDefiningOp() != nullptr && result.getParentBlock() == yield->getBlock()) return;
+    Builder builder(yield.getLoc(), yield);
+    yield->setOperand(
+        0, mlir::arith::SelectOp::create(builder, IntegerConstant(builder, builder.getI1Type(), 1),
+                                         result, result));
+  });
+}
+
 void ExpandMemory(gpu::GPUModuleOp module) {
   std::vector<mlir::Operation*> shared;
   module.walk([&](mlir::Operation* op) {
@@ -93,6 +119,8 @@ void ExpandMemory(gpu::GPUModuleOp module) {
     } else if (auto release = llvm::dyn_cast<memref::DeallocOp>(op)) {
       if (IsShared(release.getMemref().getType()) || IsPrivate(release.getMemref().getType()))
         op->erase();
+    } else if (auto scope = llvm::dyn_cast<memref::AllocaScopeOp>(op)) {
+      DissolveScope(scope);
     } else if (auto copy = llvm::dyn_cast<memref::CopyOp>(op)) {
       ExpandCopy(copy);
     } else if (auto atomic = llvm::dyn_cast<memref::AtomicRMWOp>(op);

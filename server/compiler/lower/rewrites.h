@@ -28,6 +28,9 @@ LogicalResult ExpandCollectives(const Lowering& lowering);
 // Shared-memory allocations, strided copies and the atomics that LLVM lacks.
 void ExpandMemory(mlir::gpu::GPUModuleOp module);
 
+// Leaves only unmasked reductions, and contractions that sum products of one type.
+void SimplifyReductions(const Lowering& lowering);
+
 // Breaks contractions, transposes, masks and the like into one-dimensional operations.
 LogicalResult UnrollVectors(mlir::gpu::GPUModuleOp module);
 
@@ -35,7 +38,7 @@ LogicalResult UnrollVectors(mlir::gpu::GPUModuleOp module);
 void PromotePrintfArguments(mlir::gpu::GPUModuleOp module);
 
 // Rewrites the math that neither the vendors' libraries nor LLVM's intrinsics get right.
-LogicalResult ExpandMath(mlir::gpu::GPUModuleOp module);
+LogicalResult ExpandMath(const Lowering& lowering);
 
 // Computes in f32 where the type is too small for the libraries or the chip. False if the
 // module has no floats of 8 bits or fewer; those that it has are then only converted from and
@@ -44,6 +47,9 @@ bool PromoteSmallFloats(mlir::gpu::GPUModuleOp module);
 
 // Sets the flags of `Options.fast_math`, by which math picks its library function.
 void AllowFastMath(mlir::gpu::GPUModuleOp module);
+
+// Upstream lowers the body of a memref.generic_atomic_rmw only if it computes its result.
+void ComputeAtomicResultsInside(mlir::gpu::GPUModuleOp module);
 
 // Lowers printf and assertions ahead of the vendor's conversion, if there are so many that
 // it would be slow. Control flow must be lowered already.

@@ -46,19 +46,9 @@ Value ConvertThroughF32(Builder& builder, mlir::Operation* conversion) {
 }
 
 void ComputeInF32(mlir::Operation* op, bool (*is_small)(Type)) {
-  Builder builder(op->getLoc(), op);
-  for (mlir::OpOperand& operand : op->getOpOperands()) {
-    if (is_small(operand.get().getType()))
-      operand.set(Resize(builder, operand.get(), builder.getF32Type()));
-  }
-  builder.setInsertionPointAfter(op);
-  for (mlir::OpResult result : op->getResults()) {
-    const Type type = result.getType();
-    if (!is_small(type)) continue;
-    result.setType(WithElement(type, builder.getF32Type()));
-    const Value narrowed = Resize(builder, result, mlir::getElementTypeOrSelf(type));
-    result.replaceAllUsesExcept(narrowed, narrowed.getDefiningOp());
-  }
+  ChangeWidths(op, [&](Type element) {
+    return is_small(element) ? mlir::Float32Type::get(op->getContext()) : element;
+  });
 }
 
 }  // namespace
@@ -75,10 +65,13 @@ bool PromoteSmallFloats(gpu::GPUModuleOp module) {
     }
   });
   for (mlir::Operation* op : tiny) {
+    if (llvm::isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp, arith::ScalingExtFOp,
+                  arith::ScalingTruncFOp>(op))
+      continue;
+    Flatten(op);
     if (llvm::isa<arith::ExtFOp, arith::TruncFOp>(op)) {
       Replace(op, [&](Builder& builder) { return ConvertThroughF32(builder, op); });
-    } else if (!llvm::isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp,
-                          arith::ScalingExtFOp, arith::ScalingTruncFOp>(op)) {
+    } else {
       ComputeInF32(op, IsTiny);
     }
   }

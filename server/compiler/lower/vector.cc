@@ -15,7 +15,6 @@ namespace arith = mlir::arith;
 namespace gpu = mlir::gpu;
 namespace memref = mlir::memref;
 namespace vector = mlir::vector;
-using Kind = vector::CombiningKind;
 using mlir::PatternRewriter;
 using mlir::Value;
 using mlir::VectorType;
@@ -23,111 +22,6 @@ using Values = llvm::SmallVector<Value>;
 
 // Kiln's patterns go before upstream's.
 constexpr unsigned kBenefit = 10;
-
-// The operation that a rewrite of `op` replaces: the vector.mask around it, if there is one.
-mlir::Operation* Outermost(vector::MaskableOpInterface op) {
-  return op.isMasked() ? op.getMaskingOp().getOperation() : op.getOperation();
-}
-
-// The value that changes no result when it is combined with another.
-Value Neutral(Builder& builder, Kind kind, VectorType type) {
-  if (auto element = llvm::dyn_cast<mlir::FloatType>(type.getElementType())) {
-    const llvm::fltSemantics& format = element.getFloatSemantics();
-    llvm::APFloat value = llvm::APFloat::getQNaN(format);
-    if (kind == Kind::ADD) value = llvm::APFloat::getZero(format, /*Negative=*/true);
-    if (kind == Kind::MUL) value = llvm::APFloat::getOne(format);
-    if (kind == Kind::MAXIMUMF || kind == Kind::MINIMUMF)
-      value = llvm::APFloat::getInf(format, /*Negative=*/kind == Kind::MAXIMUMF);
-    return FloatConstant(builder, type, value);
-  }
-  if (kind != Kind::MINSI && kind != Kind::MAXSI)
-    return IntegerConstant(builder, type,
-                           kind == Kind::MUL                          ? 1
-                           : kind == Kind::AND || kind == Kind::MINUI ? -1
-                                                                      : 0);
-  const unsigned bits = type.getElementTypeBitWidth();
-  const llvm::APInt value = kind == Kind::MINSI ? llvm::APInt::getSignedMaxValue(bits)
-                                                : llvm::APInt::getSignedMinValue(bits);
-  return arith::ConstantOp::create(builder, mlir::DenseElementsAttr::get(type, value));
-}
-
-// Puts the neutral value where the mask is off. Upstream's is wrong for maximumf and minimumf.
-template <typename Reduction>
-LogicalResult UnmaskReduction(Reduction op, PatternRewriter& rewriter) {
-  if (!op.isMasked()) return failure();
-  vector::MaskingOpInterface masking = op.getMaskingOp();
-  rewriter.setInsertionPoint(masking);
-  Builder builder(op.getLoc(), rewriter);
-  Value source = op->getOperand(0);
-  const auto type = llvm::cast<VectorType>(source.getType());
-  // An index has no width until it is lowered, and so no smallest or largest value.
-  if (type.getElementType().isIndex() &&
-      llvm::is_contained({Kind::MINSI, Kind::MAXSI}, op.getKind()))
-    return failure();
-  source = arith::SelectOp::create(builder, masking.getMask(), source,
-                                   Neutral(builder, op.getKind(), type));
-  mlir::Operation* unmasked = builder.clone(*op);
-  unmasked->setOperand(0, source);
-  rewriter.replaceOp(masking, unmasked);
-  return success();
-}
-
-// `operand` of a contraction, with a dimension for each of the loops and in their order.
-Value SpreadOverLoops(Builder& builder, Value operand, mlir::AffineMap map,
-                      llvm::ArrayRef<int64_t> bounds) {
-  llvm::SmallVector<int64_t> loops;
-  for (const unsigned loop : llvm::seq(map.getNumDims())) {
-    if (!map.isFunctionOfDim(loop)) loops.push_back(loop);
-  }
-  for (const unsigned result : llvm::seq(map.getNumResults()))
-    loops.push_back(map.getDimPosition(result));
-  const auto type =
-      VectorType::get(mlir::applyPermutation(bounds, loops), mlir::getElementTypeOrSelf(operand));
-  return vector::TransposeOp::create(builder, vector::BroadcastOp::create(builder, type, operand),
-                                     mlir::invertPermutationVector(loops));
-}
-
-// Upstream lowers only unmasked sums of products whose operands have the result's type.
-LogicalResult GeneralizeContraction(vector::ContractionOp op, PatternRewriter& rewriter) {
-  const mlir::Type element = mlir::getElementTypeOrSelf(op.getAccType());
-  const bool is_mixed =
-      op.getLhsType().getElementType() != element || op.getRhsType().getElementType() != element;
-  const bool is_sum = op.getKind() == Kind::ADD && !op.isMasked();
-  if (is_sum && !is_mixed) return failure();
-  rewriter.setInsertionPoint(Outermost(op));
-  Builder builder(op.getLoc(), rewriter);
-  Value lhs = Resize(builder, op.getLhs(), element, /*is_signed=*/true);
-  Value rhs = Resize(builder, op.getRhs(), element, /*is_signed=*/true);
-  if (is_sum) {
-    rewriter.modifyOpInPlace(op, [&] { op->setOperands(0, 2, {lhs, rhs}); });
-    return success();
-  }
-  llvm::SmallVector<int64_t> bounds;
-  op.getIterationBounds(bounds);
-  const llvm::SmallVector<mlir::AffineMap> maps(op.getIndexingMapsArray());
-  lhs = SpreadOverLoops(builder, lhs, maps[0], bounds);
-  rhs = SpreadOverLoops(builder, rhs, maps[1], bounds);
-  Value products = vector::makeArithReduction(builder, op.getLoc(), Kind::MUL, lhs, rhs);
-  if (op.isMasked()) {
-    products = arith::SelectOp::create(
-        builder, op.getMaskingOp().getMask(), products,
-        Neutral(builder, op.getKind(), llvm::cast<VectorType>(products.getType())));
-  }
-  // The result's dimensions go first, in its own order, and the rest are reduced.
-  llvm::SmallVector<int64_t> order;
-  for (const unsigned result : llvm::seq(maps[2].getNumResults()))
-    order.push_back(maps[2].getDimPosition(result));
-  llvm::SmallVector<bool> reduced(order.size(), false);
-  for (const unsigned loop : llvm::seq(maps[2].getNumDims())) {
-    if (!maps[2].isFunctionOfDim(loop)) order.push_back(loop);
-  }
-  reduced.resize(order.size(), true);
-  rewriter.replaceOp(Outermost(op),
-                     vector::MultiDimReductionOp::create(
-                         builder, vector::TransposeOp::create(builder, products, order),
-                         op.getAcc(), reduced, op.getKind()));
-  return success();
-}
 
 // Compares in 32 bits, which is cheap, once the bound is known to fit them.
 LogicalResult CreateMask(vector::CreateMaskOp op, PatternRewriter& rewriter) {
@@ -231,6 +125,31 @@ void ScalarizeAccess(mlir::Operation* op) {
   op->erase();
 }
 
+// LLVM can pick only an element at run time, not a row. This tries each row and selects.
+template <typename Op>
+LogicalResult SelectRow(Op op, PatternRewriter& rewriter) {
+  constexpr bool kInserts = std::is_same_v<Op, vector::InsertOp>;
+  const Value whole = op->getOperand(kInserts ? 1 : 0);
+  const auto type = llvm::cast<VectorType>(whole.getType());
+  llvm::SmallVector<mlir::OpFoldResult> position = op.getMixedPosition();
+  const int64_t axis = llvm::find_if(position, llvm::IsaPred<Value>) - position.begin();
+  if (axis == std::ssize(position) || axis == type.getRank() - 1) return failure();
+  Builder builder(op.getLoc(), rewriter);
+  const Value index = llvm::cast<Value>(position[axis]);
+  Value result;
+  for (const int64_t row : llvm::seq(type.getDimSize(axis))) {
+    position[axis] = builder.getIndexAttr(row);
+    const Value candidate =
+        kInserts ? Value(vector::InsertOp::create(builder, op->getOperand(0), whole, position))
+                 : vector::ExtractOp::create(builder, whole, position);
+    const Value chosen = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, index,
+                                               IntegerConstant(builder, index.getType(), row));
+    result = result ? arith::SelectOp::create(builder, chosen, candidate, result) : candidate;
+  }
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
 LogicalResult FlattenScatter(vector::ScatterOp op, PatternRewriter& rewriter) {
   if (op.getVectorType().getRank() <= 1) return failure();
   rewriter.modifyOpInPlace(op, [&] {
@@ -238,18 +157,18 @@ LogicalResult FlattenScatter(vector::ScatterOp op, PatternRewriter& rewriter) {
       const auto type = llvm::dyn_cast<VectorType>(operand.get().getType());
       if (type)
         operand.set(vector::ShapeCastOp::create(
-            rewriter, op.getLoc(), VectorType::get(type.getNumElements(), type.getElementType()), operand.get()));
+            rewriter, op.getLoc(), VectorType::get(type.getNumElements(), type.getElementType()),
+            operand.get()));
     }
   });
   return success();
 }
 
 void AddPatterns(mlir::RewritePatternSet& patterns) {
-  patterns.add(UnmaskReduction<vector::ReductionOp>, kBenefit);
-  patterns.add(UnmaskReduction<vector::MultiDimReductionOp>, kBenefit);
-  patterns.add(GeneralizeContraction, kBenefit);
   patterns.add(CreateMask, kBenefit);
   patterns.add(FlattenScatter, kBenefit);
+  patterns.add(SelectRow<vector::ExtractOp>, kBenefit);
+  patterns.add(SelectRow<vector::InsertOp>, kBenefit);
   vector::populateVectorMaskLoweringPatternsForSideEffectingOps(patterns);
   vector::populateVectorContractLoweringPatterns(patterns, vector::VectorContractLowering::Dot);
   vector::populateVectorMultiReductionLoweringPatterns(

@@ -16,6 +16,11 @@ v1::Severity SeverityOf(mlir::DiagnosticSeverity severity) {
   return severity == mlir::DiagnosticSeverity::Warning ? v1::WARNING : v1::NOTE;
 }
 
+// LLVM follows "Cannot select" with its selection graph, which tells users nothing.
+std::string WithoutDump(const std::string& message) {
+  return message.starts_with("Cannot select") ? "the chip has no such instruction" : message;
+}
+
 }  // namespace
 
 v1::Emit ObjectFormat(const v1::Options& options) {
@@ -124,7 +129,7 @@ task::TaskResult Session::Run(llvm::function_ref<LogicalResult()> work) {
       EmitLimit(location) << "the compile reached the memory limit";
     } else if (crash->kind == Crash::Kind::kFatalError) {
       // LLVM goes on after an error, and what it then gives up on is the same fault.
-      if (!has_errors()) mlir::emitError(location) << crash->what << last_words;
+      if (!has_errors()) mlir::emitError(location) << WithoutDump(crash->what) << last_words;
     } else if (!has_errors()) {
       // LLVM is apt to crash as it goes on from an error, which is then the news.
       result_.set_outcome(v1::OUTCOME_CRASHED);

@@ -104,6 +104,15 @@ void CheckCall(const llvm::CallBase& call, const Backend& backend, Locator& loca
     return;
   }
   const llvm::StringRef name = call.getCalledOperand()->getName();
+  for (const auto [argument, parameter] :
+       llvm::zip(call.args(), call.getFunctionType()->params())) {
+    // MLIR's translation does not check this of the intrinsics that it calls.
+    if (argument->getType() == parameter) continue;
+    mlir::emitError(locator.Of(call))
+        << "'" << name << "' takes " << Printed(*parameter) << " on " << backend.label
+        << ", and this operation gives it " << Printed(*argument->getType());
+    return;
+  }
   if (!llvm::isa<llvm::Function>(call.getCalledOperand()) || !name.starts_with("llvm.")) return;
   const llvm::Intrinsic::ID id =
       llvm::cast<llvm::Function>(call.getCalledOperand())->getIntrinsicID();
@@ -194,6 +203,10 @@ void ReportUndefined(const llvm::Module& module, const Backend& backend, v1::Sev
       diagnostic << "an object needs the OpenMP device runtime: attach its bitcode with --link";
     } else if (name.starts_with("__nv_") || name.starts_with("__oc")) {
       diagnostic << "the " << backend.traits->name << " device libraries have none of that name";
+    } else if (name == "malloc" || name == "free") {
+      diagnostic << backend.traits->name
+                 << " chips have no heap for memref.alloc; use memref.alloca or shared memory, or "
+                    "attach a library that has one with --link";
     } else if (name == "printf") {
       diagnostic << "a GPU has no C library: use gpu.printf";
     } else {

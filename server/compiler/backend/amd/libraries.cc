@@ -28,14 +28,15 @@ void DefineControl(llvm::Module& module, llvm::StringRef name, uint64_t value, u
 }
 
 // ROCm's own number for the chip. It follows no one rule, and mlir-opt's rule is wrong.
-FailureOr<uint64_t> IsaVersion(Session& session, llvm::StringRef chip) {
+FailureOr<uint64_t> IsaVersion(Session& session, llvm::StringRef chip,
+                               llvm::function_ref<mlir::Location()> place) {
   const std::string name = ("oclc_isa_version_" + chip.drop_front(3) + ".bc").str();
   llvm::LLVMContext context;
   const auto library =
       llvm::expectedToOptional(session.workspace.libraries().OpenWhole(name, context));
   const llvm::GlobalVariable* version = library ? (*library)->getNamedGlobal(kIsaVersion) : nullptr;
   if (version == nullptr || !version->hasInitializer()) {
-    return mlir::emitError(session.location)
+    return mlir::emitError(place())
            << "the code needs the ROCm device libraries, and this server has none for " << chip
            << " (" << name << "); see `kiln targets`";
   }
@@ -81,7 +82,12 @@ LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const Amd
   DefineControl(module, "__oclc_wavefrontsize64", controls.wave64, 8);
   if (const llvm::GlobalVariable* own = module.getNamedGlobal(kIsaVersion);
       own == nullptr || own->isDeclaration()) {
-    const FailureOr<uint64_t> version = IsaVersion(session, machine.chip);
+    const FailureOr<uint64_t> version = IsaVersion(session, machine.chip, [&] {
+      const auto used = llvm::find_if(module, [](const llvm::Function& function) {
+        return function.getName().starts_with("__oc");
+      });
+      return used == module.end() ? session.location : locator.OfUse(*used);
+    });
     if (failed(version)) return failure();
     DefineControl(module, kIsaVersion, *version, 32);
   }

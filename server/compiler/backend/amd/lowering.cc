@@ -8,6 +8,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "server/compiler/backend/amd/block_sizes.h"
 #include "server/compiler/ir/mlir_passes.h"
 
@@ -53,6 +54,16 @@ void WidenSizeQuery(mlir::Operation* op) {
   op->removeAttr("range");
   auto narrowed = LLVM::TruncOp::create(builder, declared, size);
   size.replaceAllUsesExcept(narrowed, narrowed);
+}
+
+// Upstream promises LLVM that the first count is below 32, which is false in a wave of 64.
+Value CountLowerLanes(Builder& builder) {
+  const Value all = Int32(builder, -1);
+  Value count = Int32(builder, 0);
+  for (const char* half : {"lo", "hi"})
+    count = CallIntrinsic(builder, llvm::Twine("llvm.amdgcn.mbcnt.") + half, all.getType(),
+                          {all, count});
+  return Resize(builder, count, builder.getIndexType());
 }
 
 Value Ballot(Builder& builder, Value condition, unsigned wave_size) {
@@ -101,7 +112,8 @@ Value ReadLanesInTurn(Builder& builder, Value word, Value source, Value wanted) 
 class AmdLowering : public VendorLowering {
  public:
   AmdLowering(const Backend& backend, const v1::Options& options)
-      : wave_size_(backend.subgroup_size),
+      : chip_(backend.machine.chip),
+        wave_size_(backend.subgroup_size),
         version_(llvm::AMDGPU::getIsaVersion(backend.machine.chip)),
         opencl_(options.printf_runtime() == v1::PRINTF_OPENCL) {
     // A generic chip has what the oldest of its family has.
@@ -112,7 +124,26 @@ class AmdLowering : public VendorLowering {
                                  : backend.machine.chip);
   }
 
-  LogicalResult Check(mlir::Operation*) override { return success(); }
+  const char* FindFault(gpu::MMAMatrixType) const override {
+    return "on AMD chips, use amdgpu.wmma or amdgpu.mfma";
+  }
+
+  LogicalResult Check(mlir::Operation* op) override {
+    const llvm::StringRef name = op->getName().getStringRef();
+    if (!name.starts_with("amdgpu.")) return success();
+    for (const mlir::Type type : llvm::concat<mlir::Type>(llvm::to_vector(op->getOperandTypes()),
+                                                          llvm::to_vector(op->getResultTypes()))) {
+      const mlir::Type element = mlir::getElementTypeOrSelf(type);
+      const auto shaped = llvm::dyn_cast<mlir::VectorType>(type);
+      const unsigned bits = element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 32;
+      const bool unfit =
+          name.contains("raw_buffer")
+              ? (shaped && shaped.getRank() != 1) || bits < 8 || !llvm::isPowerOf2_32(bits)
+              : name.ends_with("fp8") && bits == 8 && !HasFloat8(element);
+      if (unfit) return op->emitOpError() << "cannot work on " << type << " on " << chip_;
+    }
+    return success();
+  }
 
   Value ActiveLanes(Builder& builder) override {
     return Ballot(builder, IntegerConstant(builder, builder.getI1Type(), 1), wave_size_);
@@ -130,20 +161,25 @@ class AmdLowering : public VendorLowering {
     const Value crosses = arith::CmpIOp::create(builder, Predicate::uge,
                                                 arith::XOrIOp::create(builder, lane, read.source),
                                                 Int32(builder, 32));
-    const Value near =
-        Permute(builder, word, arith::SelectOp::create(builder, crosses, lane, read.source));
+    // Each address is in the reader's own half, even where it makes no difference to the chip:
+    // LLVM takes an address that is the same in all lanes to reach across the whole wave.
     // Swapping the halves reads every lane, so it needs the whole wave.
+    const bool can_swap = !read.participants && version_.Major == 11;
+    const Value mirror =
+        can_swap ? arith::XOrIOp::create(builder, read.source, Int32(builder, 32)) : lane;
+    const Value address = arith::SelectOp::create(builder, crosses, mirror, read.source);
+    const Value near = Permute(builder, word, address);
     const Value far =
-        !read.participants && version_.Major == 11
-            ? Permute(builder,
-                      CallIntrinsic(builder, "llvm.amdgcn.permlane64", word.getType(), word),
-                      read.source)
-            : ReadLanesInTurn(builder, word, read.source, crosses);
+        can_swap ? Permute(builder,
+                           CallIntrinsic(builder, "llvm.amdgcn.permlane64", word.getType(), word),
+                           address)
+                 : ReadLanesInTurn(builder, word, read.source, crosses);
     return arith::SelectOp::create(builder, crosses, far, near);
   }
 
   LogicalResult Expand(gpu::GPUModuleOp module) override {
     module.walk(ExpandAssert);
+    module.walk([](gpu::LaneIdOp op) { Replace(op, CountLowerLanes); });
     if (!Uses(module, "amdgpu")) return success();
     return RunMlirPasses(
         module, "amdgpu-emulate-atomics{" + chipset_ + "},amdgpu-resolve-strided-metadata");
@@ -178,6 +214,14 @@ class AmdLowering : public VendorLowering {
   }
 
  private:
+  bool HasFloat8(mlir::Type type) const {
+    if (chip_ == "gfx942")
+      return llvm::isa<mlir::Float8E4M3FNUZType, mlir::Float8E5M2FNUZType>(type);
+    return (chip_ == "gfx950" || version_.Major >= 12) &&
+           llvm::isa<mlir::Float8E4M3FNType, mlir::Float8E5M2Type>(type);
+  }
+
+  const std::string chip_;
   const unsigned wave_size_;
   const llvm::AMDGPU::IsaVersion version_;
   const bool opencl_;

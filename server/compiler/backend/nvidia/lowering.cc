@@ -72,6 +72,10 @@ class NvidiaLowering : public VendorLowering {
  public:
   explicit NvidiaLowering(const Backend& backend) : backend_(backend) {}
 
+  const char* FindFault(gpu::MMAMatrixType matrix) const override {
+    return IsWmmaMatrix(matrix) ? nullptr : "NVIDIA's tensor cores have no such shape and type";
+  }
+
   LogicalResult Check(mlir::Operation* op) override { return CheckMatrixOperation(op); }
 
   Value ActiveLanes(Builder& builder) override {

@@ -4,6 +4,7 @@
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "server/compiler/ir/builder.h"
 
 namespace kiln {
@@ -16,21 +17,6 @@ namespace vector = mlir::vector;
 using Elementwise = gpu::MMAElementwiseOp;
 using mlir::Type;
 using mlir::Value;
-
-bool IsWmmaMatrix(gpu::MMAMatrixType matrix) {
-  using Shape = std::array<int64_t, 3>;
-  const Type element = matrix.getElementType();
-  const bool is_sum = matrix.getOperand() == "COp";
-  std::vector<Shape> shapes = {{16, 16, 16}, {32, 8, 16}, {8, 32, 16}};
-  if (element.isF64()) shapes = {{8, 8, 4}};
-  if (element.isF32() && !is_sum) shapes = {{16, 16, 8}};
-  if (element.isInteger() && element.isInteger(32) != is_sum) return false;
-  return llvm::any_of(shapes, [&](const Shape& shape) {
-    const auto [m, n, k] = shape;
-    return matrix.getShape()[0] == (matrix.getOperand() == "BOp" ? k : m) &&
-           matrix.getShape()[1] == (matrix.getOperand() == "AOp" ? k : n);
-  });
-}
 
 // The registers in which a lane holds its share of a matrix, seen as one vector of elements.
 class Fragment {
@@ -130,6 +116,23 @@ LogicalResult CheckElementwise(gpu::SubgroupMmaElementwiseOp op) {
                           << arithmetic.operands << " operand(s) of " << operand;
 }
 
+LogicalResult CheckProduct(mlir::Operation* op) {
+  const auto element = [](Value value) {
+    const auto matrix = llvm::dyn_cast<gpu::MMAMatrixType>(value.getType());
+    return matrix ? matrix.getElementType() : mlir::getElementTypeOrSelf(value);
+  };
+  const Type factor = element(op->getOperand(0));
+  const Type sum = element(op->getOperand(2));
+  const bool fits = factor.isInteger() ? sum.isInteger(32)
+                    : factor.isF64()   ? sum.isF64()
+                                       : sum.isF32() || (factor.isF16() && sum.isF16());
+  if (fits && factor == element(op->getOperand(1)) &&
+      op->getOperand(2).getType() == op->getResult(0).getType())
+    return success();
+  return op->emitOpError() << "cannot sum products of " << factor << " in " << sum
+                           << " on NVIDIA's tensor cores";
+}
+
 Value ExpandElementwise(Builder& builder, gpu::SubgroupMmaElementwiseOp op) {
   const Fragment result(op.getType());
   llvm::SmallVector<Value> operands;
@@ -174,25 +177,37 @@ Value MultiplyBf16(Builder& builder, mlir::nvgpu::MmaSyncOp op) {
 
 bool IsBf16Product(mlir::nvgpu::MmaSyncOp op) {
   const auto [m, n, k] = op.getMmaShapeAsArray();
-  return op.getMatrixA().getType().getElementType().isBF16() &&
-         op.getType().getElementType().isF32() && op.getMatrixC().getType() == op.getType() &&
-         m == 16 && n == 8 && (k == 8 || k == 16);
+  return op.getMatrixA().getType().getElementType().isBF16() && m == 16 && n == 8 &&
+         (k == 8 || k == 16);
 }
 
 }  // namespace
 
+bool IsWmmaMatrix(gpu::MMAMatrixType matrix) {
+  using Shape = std::array<int64_t, 3>;
+  const Type element = matrix.getElementType();
+  const bool is_sum = matrix.getOperand() == "COp";
+  std::vector<Shape> shapes = {{16, 16, 16}, {32, 8, 16}, {8, 32, 16}};
+  if (element.isF64()) shapes = {{8, 8, 4}};
+  if (element.isF32() && !is_sum) shapes = {{16, 16, 8}};
+  if (element.isInteger() && element.isInteger(32) != is_sum) return false;
+  return llvm::any_of(shapes, [&](const Shape& shape) {
+    const auto [m, n, k] = shape;
+    return matrix.getShape()[0] == (matrix.getOperand() == "BOp" ? k : m) &&
+           matrix.getShape()[1] == (matrix.getOperand() == "AOp" ? k : n);
+  });
+}
+
 LogicalResult CheckMatrixOperation(mlir::Operation* op) {
-  llvm::SmallVector<Type> types(op->getResultTypes());
-  if (auto function = llvm::dyn_cast<mlir::FunctionOpInterface>(op))
-    types = llvm::to_vector(function.getArgumentTypes());
-  for (const Type type : types) {
-    const auto matrix = llvm::dyn_cast<gpu::MMAMatrixType>(type);
-    if (matrix && !IsWmmaMatrix(matrix))
-      return op->emitOpError() << "uses " << type
-                               << ", which is no shape of NVIDIA's tensor cores (docs/inputs.md)";
-  }
-  auto elementwise = llvm::dyn_cast<gpu::SubgroupMmaElementwiseOp>(op);
-  return elementwise ? CheckElementwise(elementwise) : success();
+  if (auto elementwise = llvm::dyn_cast<gpu::SubgroupMmaElementwiseOp>(op))
+    return CheckElementwise(elementwise);
+  if (llvm::isa<gpu::SubgroupMmaComputeOp, mlir::nvgpu::MmaSyncOp, mlir::nvgpu::MmaSparseSyncOp>(
+          op))
+    return CheckProduct(op);
+  auto load = llvm::dyn_cast<mlir::nvgpu::LdMatrixOp>(op);
+  if (!load || 32 % load.getType().getElementTypeBitWidth() == 0) return success();
+  return op->emitOpError() << "cannot fill registers of 32 bits with "
+                           << load.getType().getElementType();
 }
 
 void ExpandMatrixOperations(gpu::GPUModuleOp module) {

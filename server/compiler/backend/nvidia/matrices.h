@@ -7,7 +7,9 @@
 
 namespace kiln {
 
-// Refuses a gpu.subgroup_mma_* operation on a matrix that WMMA does not have.
+bool IsWmmaMatrix(mlir::gpu::MMAMatrixType matrix);
+
+// Refuses an operation on matrices whose types the tensor cores cannot combine.
 LogicalResult CheckMatrixOperation(mlir::Operation* op);
 
 // Lowers element-wise operations on WMMA matrices, and nvgpu.mma.sync on bf16.
