@@ -96,6 +96,7 @@ std::string JobAsJson(const Job& job) {
                {"diagnostics", FromMessages(compilation.diagnostics)},
                {"objects", FromOutputs(compilation.objects, job.object_paths)},
                {"dumps", FromOutputs(compilation.dumps, job.dump_paths)},
+               {"rejected", FromMessages(compilation.result.rejected())},
                {"timings", FromMessages(compilation.result.timings())},
                {"request_id", compilation.result.request_id()},
                {"fallback", compilation.fell_back}});

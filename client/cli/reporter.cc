@@ -42,9 +42,10 @@ Reporter::Text Reporter::Render(const Job& job) {
     if (!shared || IsNews(formatted)) text.err += formatted;
   }
   if (invocation_.timings) text.err += FormatTimings(job.name, job.compilation.result);
-  if (invocation_.report && job.status == kDone) {
+  if (invocation_.report) {
     (invocation_.output == kStandardStream ? text.err : text.out) +=
-        FormatKernels(job.name, job.compilation.objects);
+        job.status == kDone ? FormatKernels(job.name, job.compilation.objects)
+                            : FormatRejected(job.name, job.compilation.result);
   }
   return text;
 }

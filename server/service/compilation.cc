@@ -127,6 +127,14 @@ void Compilation::OnUnit(int index, const Product& unit) {
     if (ended_) return;
     if (!key_.empty()) engine_.cache()->Count(unit.tier);
     MergeResult(unit, index);
+    if (!unit.result().rejected_kernels().empty()) {
+      const task::Unit& planned = split_->result().plan().units(index);
+      v1::RejectedUnit& rejected = rejected_[index];
+      rejected.set_index(index);
+      rejected.set_module(planned.module());
+      rejected.set_target(planned.target());
+      *rejected.mutable_kernels() = unit.result().rejected_kernels();
+    }
     for (const v1::Output& output : unit.result().outputs()) {
       if (!CountOutput(output)) return;
       if (!packaged_ || IsDump(output)) Deliver(output, index, unit.tier, packaged_);
@@ -298,6 +306,7 @@ void Compilation::Finish() {
     file.set_name(name);
     file.set_identity_only(identity_only);
   }
+  for (auto& [index, unit] : rejected_) *result.add_rejected() = std::move(unit);
   out_.Finish(std::move(result));
   responder_->Send(out_.Take());
   tickets_.clear();

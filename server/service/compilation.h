@@ -93,6 +93,7 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   uint64_t output_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   v1::Outcome outcome_ ABSL_GUARDED_BY(mutex_) = v1::OUTCOME_SUCCESS;
   std::map<std::string, bool> missing_files_ ABSL_GUARDED_BY(mutex_);
+  std::map<int, v1::RejectedUnit> rejected_ ABSL_GUARDED_BY(mutex_);
   std::vector<v1::Timing> timings_ ABSL_GUARDED_BY(mutex_);
   // The request's own cache entry, as far as it is known. Null if there will be none.
   std::shared_ptr<cache::Entry> entry_ ABSL_GUARDED_BY(mutex_);

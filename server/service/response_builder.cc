@@ -12,6 +12,8 @@ namespace {
 // Half of what the API promises, which leaves room for names and framing.
 constexpr size_t kResponseBytes = size_t{1} << 20;
 constexpr size_t kFramingBytes = 32;
+// A result has up to kResponseBytes of missing files besides.
+constexpr size_t kMaxRejectedBytes = 512 << 10;
 constexpr size_t kMaxTextBytes = 64 << 10;
 // For errors, and again for warnings, each with their notes.
 constexpr size_t kMaxDiagnostics = 1000;
@@ -26,6 +28,29 @@ std::string_view TakeChunk(std::string_view& data) {
   const std::string_view chunk = data.substr(0, kResponseBytes);
   data.remove_prefix(chunk.size());
   return chunk;
+}
+
+// Keeps the first kernel reports, as many as a result has room for. Gives the number left out.
+size_t TrimRejected(v1::Result& result) {
+  google::protobuf::RepeatedPtrField<v1::RejectedUnit> units;
+  units.Swap(result.mutable_rejected());
+  size_t bytes = 0;
+  size_t left_out = 0;
+  for (v1::RejectedUnit& unit : units) {
+    unit.set_module(Bounded(unit.module()));
+    unit.set_target(Bounded(unit.target()));
+    bytes += unit.module().size() + unit.target().size() + kFramingBytes;
+    int kept = 0;
+    for (v1::KernelReport& kernel : *unit.mutable_kernels()) {
+      kernel.set_name(Bounded(kernel.name()));
+      bytes += kernel.ByteSizeLong() + kFramingBytes;
+      kept += bytes <= kMaxRejectedBytes;
+    }
+    left_out += unit.kernels_size() - kept;
+    unit.mutable_kernels()->DeleteSubrange(kept, unit.kernels_size() - kept);
+    if (kept > 0) *result.add_rejected() = std::move(unit);
+  }
+  return left_out;
 }
 
 }  // namespace
@@ -104,11 +129,14 @@ void ResponseBuilder::Add(const v1::HookCall& call) {
 }
 
 void ResponseBuilder::Finish(v1::Result result) {
-  if (dropped_ > 0) {
+  const auto note_left_out = [&](size_t count, const char* what) {
+    if (count == 0) return;
     v1::Diagnostic& note = *ResponseWithRoom(0).add_diagnostics();
     note.set_severity(v1::NOTE);
-    note.set_message(absl::StrCat(dropped_, " more diagnostics were left out"));
-  }
+    note.set_message(absl::StrCat(count, " more ", what, " were left out"));
+  };
+  note_left_out(dropped_, "diagnostics");
+  note_left_out(TrimRejected(result), "reports of rejected kernels");
   // A client that attaches the files listed and sends again is told of the rest.
   size_t bytes = 0;
   int kept = 0;

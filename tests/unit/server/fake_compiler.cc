@@ -73,6 +73,15 @@ void Perform(const std::string& verb, const std::string& argument, const task::T
   // "lie" reports an error and claims success.
   if (verb == "fail" || verb == "lie" || verb == "flood") Say(result, v1::ERROR, argument);
   if (verb == "fail" || verb == "flood") result.set_outcome(v1::OUTCOME_FAILED);
+  if (verb == "reject") {
+    Say(result, v1::ERROR, "over budget");
+    result.set_outcome(v1::OUTCOME_FAILED);
+    for (int i = 0; i < number; ++i) {
+      v1::KernelReport& kernel = *result.add_rejected_kernels();
+      kernel.set_name("kernel" + std::to_string(i));
+      kernel.set_registers(200 + i);
+    }
+  }
   if (verb == "taint") result.set_tainted(true);
   if (verb == "big") object.append(number, 'x');
   if (verb == "library") object = task.job().libraries(0).content().substr(0, 8);
