@@ -45,6 +45,7 @@ endfunction()
 
 if(TARGET kiln_cuda)
   kiln_install_toolkit_license(nvptxcompiler "libnvptxcompiler-dev_*" $ENV{CUDA_HOME}/EULA.txt)
+  kiln_install_toolkit_license(nvjitlink libnvjitlink $ENV{CUDA_HOME}/EULA.txt)
   kiln_install_toolkit_license(nvfatbin libnvfatbin $ENV{CUDA_HOME}/EULA.txt)
 endif()
 if(KILN_LIBDEVICE)

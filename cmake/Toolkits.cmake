@@ -9,6 +9,7 @@ set(rocm ${KILN_TOOLKIT_DIR}/lib $ENV{ROCM_PATH})
 find_library(KILN_NVPTXCOMPILER nvptxcompiler_static
   PATHS ${cuda} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
 find_library(KILN_NVFATBIN nvfatbin PATHS ${cuda} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
+find_library(KILN_NVJITLINK nvJitLink PATHS ${cuda} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
 find_path(KILN_CUDA_INCLUDE nvFatbin.h PATHS ${cuda} PATH_SUFFIXES include NO_DEFAULT_PATH)
 find_file(KILN_LIBDEVICE libdevice.10.bc
   PATHS ${cuda} PATH_SUFFIXES nvvm/libdevice NO_DEFAULT_PATH)
@@ -31,15 +32,18 @@ foreach(path IN LISTS bitcode)
   configure_file(${path} ${KILN_RESOURCE_DIR}/${name} COPYONLY)
 endforeach()
 
-if(KILN_NVPTXCOMPILER AND KILN_NVFATBIN AND KILN_CUDA_INCLUDE)
-  # nvFatbin comes only as a shared library. It travels in lib/kiln, under its
-  # soname, so that nothing else is loaded from the toolkit.
-  file(REAL_PATH ${KILN_NVFATBIN} fatbin)
-  string(REGEX MATCH "libnvfatbin\\.so\\.[0-9]+" soname ${fatbin})
-  configure_file(${fatbin} ${KILN_RESOURCE_DIR}/${soname} COPYONLY)
+if(KILN_NVPTXCOMPILER AND KILN_NVFATBIN AND KILN_NVJITLINK AND KILN_CUDA_INCLUDE)
   add_library(kiln_cuda INTERFACE)
   target_include_directories(kiln_cuda SYSTEM INTERFACE ${KILN_CUDA_INCLUDE})
-  target_link_libraries(kiln_cuda INTERFACE ${KILN_NVPTXCOMPILER} ${KILN_RESOURCE_DIR}/${soname})
+  target_link_libraries(kiln_cuda INTERFACE ${KILN_NVPTXCOMPILER})
+  # The shared libraries travel in lib/kiln, under their sonames, so that nothing else is
+  # loaded from the toolkit.
+  foreach(library ${KILN_NVFATBIN} ${KILN_NVJITLINK})
+    file(REAL_PATH ${library} path)
+    string(REGEX MATCH "libnv[A-Za-z]+\\.so\\.[0-9]+" soname ${path})
+    configure_file(${path} ${KILN_RESOURCE_DIR}/${soname} COPYONLY)
+    target_link_libraries(kiln_cuda INTERFACE ${KILN_RESOURCE_DIR}/${soname})
+  endforeach()
 else()
-  message(STATUS "nvPTXCompiler or nvFatbin not found: this build makes no cubins")
+  message(STATUS "nvPTXCompiler, nvJitLink or nvFatbin not found: this build makes no cubins")
 endif()

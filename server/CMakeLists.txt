@@ -63,3 +63,7 @@ target_link_libraries(kilnd PRIVATE ${KILN_MIMALLOC} kiln_server kiln_compiler
 target_link_options(kilnd PRIVATE -no-pie LINKER:--gc-sections)
 set_target_properties(kilnd PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/../lib/kiln")
+list(JOIN KILN_REDIRECTED "," redirected)
+add_custom_command(TARGET kilnd POST_BUILD VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:kilnd> -DSYMBOLS=${redirected}
+    -P ${PROJECT_SOURCE_DIR}/cmake/CheckRedirects.cmake)

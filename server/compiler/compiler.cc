@@ -1,9 +1,11 @@
 #include "server/compiler/compiler.h"
 
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/front/split.h"
 #include "server/compiler/package.h"
+#include "server/compiler/pieces.h"
 #include "server/compiler/policy/schedule.h"
 #include "server/compiler/runtime/session.h"
 #include "server/compiler/unit.h"
@@ -11,20 +13,17 @@
 namespace kiln {
 namespace {
 
-// Compiles a kernel that needs the vendor's math library, for one of its chips.
-task::TaskResult RunTrial(const Environment& environment, const v1::Vendor& vendor) {
-  const bool nvidia = vendor.name() == "NVIDIA";
-  const std::string function = nvidia ? "@__nv_expf" : "@__ocml_exp_f32";
+task::TaskResult RunTrial(const Environment& environment, const VendorTraits& vendor) {
   task::Unit unit;
   unit.set_module("trial");
-  unit.set_target(nvidia ? "sm_90" : "gfx942");
-  unit.set_target_attribute(std::string(nvidia ? "#nvvm" : "#rocdl") + ".target<chip = \"" +
-                            unit.target() + "\">");
+  unit.set_target(vendor.trial.chip);
+  unit.set_target_attribute("#" + vendor.dialect.str() + ".target<chip = \"" + unit.target() +
+                            "\">");
   unit.mutable_llvm_ir()->set_name("<trial kernel>");
   unit.mutable_llvm_ir()->set_content(
-      "declare float " + function + "(float)\n" + "define " + (nvidia ? "ptx" : "amdgpu") +
-      "_kernel void @trial(ptr %p, float %x) {\n" + "  %y = call float " + function +
-      "(float %x)\n  store float %y, ptr %p\n  ret void\n}\n");
+      llvm::formatv("declare float @{0}(float)\ndefine cc {1} void @trial(ptr %p, float %x) {{\n  "
+                    "%y = call float @{0}(float %x)\n  store float %y, ptr %p\n  ret void\n}\n",
+                    vendor.trial.function, vendor.kernel_convention));
   task::Job job;
   job.set_max_nesting_depth(8);
   job.set_max_output_bytes(uint64_t{1} << 20);
@@ -35,9 +34,9 @@ task::TaskResult Describe(const Environment& environment) {
   task::TaskResult result;
   result.set_outcome(v1::OUTCOME_SUCCESS);
   result.mutable_toolchain()->set_llvm_version(LLVM_VERSION_STRING);
-  for (v1::Vendor& vendor : DescribeVendors(environment.workspace)) {
+  for (auto& [traits, vendor] : DescribeVendors(environment.workspace)) {
     if (vendor.missing().empty()) {
-      task::TaskResult trial = RunTrial(environment, vendor);
+      task::TaskResult trial = RunTrial(environment, *traits);
       if (trial.outcome() != v1::OUTCOME_SUCCESS) return trial;
     }
     *result.mutable_toolchain()->add_vendors() = std::move(vendor);
@@ -54,9 +53,19 @@ task::TaskResult Split(const Environment& environment, const task::Split& split)
   return std::move(result);
 }
 
+task::TaskResult CompilePiece(const Environment& environment, const task::Piece& piece) {
+  task::Job job = environment.job;
+  *job.mutable_options() = piece.options();
+  Session session({job, environment.host, environment.workspace, environment.context});
+  return session.Run([&] { return RunPiece(session, piece); });
+}
+
 task::TaskResult Dispatch(const Environment& environment, const task::Task& task) {
   if (task.has_split()) return Split(environment, task.split());
   if (task.has_unit()) return RunUnit(environment, task.unit());
+  if (task.has_join()) return RunJoin(environment, task.join());
+  if (task.has_locate()) return RunLocate(environment, task.locate());
+  if (task.has_piece()) return CompilePiece(environment, task.piece());
   if (task.has_describe()) return Describe(environment);
   Session session(environment);
   return session.Run([&] {

@@ -3,10 +3,10 @@
 // Threading: a Compiler belongs to one thread and runs one task at a time. Any
 // number of them can work in one process; they take turns only in lld.
 //
-// A Compiler starts no process and opens no file (see hermetic.h). It starts
-// threads when `Task.threads` allows. It unwinds from LLVM's fatal errors and
-// from most crashes, but not from a stack overflow, a hang or running out of
-// memory: those need a process.
+// A Compiler starts no process and opens no file (see hermetic.h). It starts no
+// thread either, though NVIDIA's assembler does for a large module. It unwinds from LLVM's fatal
+// errors and from most crashes, but not from a stack overflow, a hang or running out of memory:
+// those need a process.
 #ifndef KILN_SERVER_COMPILER_COMPILER_H_
 #define KILN_SERVER_COMPILER_COMPILER_H_
 

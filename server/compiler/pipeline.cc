@@ -26,6 +26,7 @@ class Pipeline {
                                         &Pipeline::ToIsa,    &Pipeline::ToObject};
     for (const Stage stage : llvm::ArrayRef(kStages).take_front(input_.last_stage)) {
       if (failed((this->*stage)()) || session_.has_errors()) return failure();
+      if (is_taken_over_) break;
     }
     return success();
   }
@@ -112,7 +113,12 @@ class Pipeline {
     Optimize(*module_, session_.workspace.NewMachine(backend_.machine));
     AlignVariables(*module_, backend_);
     if (failed(Call(Step::kOptimizedHooks, hooks_.optimized, *module_))) return failure();
-    return CheckKernelsAreIn(KernelNames(*module_), "the optimized module");
+    llvm::StringSet<> present;
+    present.insert_range(KernelNames(*module_));
+    for (const std::string& kernel : kernels_) {
+      if (!present.contains(kernel)) (void)ReportMissing(kernel, "the optimized module");
+    }
+    return failure(session_.has_errors());
   }
 
   LogicalResult ToIsa() {
@@ -122,6 +128,8 @@ class Pipeline {
     ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
                     locator_);
     if (session_.has_errors()) return failure();
+    is_taken_over_ = input_.take_over && input_.take_over(*module_);
+    if (is_taken_over_) return success();
     assembly_ = &session_.workspace.Keep(backend_.GenerateCode(*module_));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
@@ -131,12 +139,10 @@ class Pipeline {
     FailureOr<Object> assembled = backend_.Assemble(*assembly_, locator_);
     if (failed(assembled)) return failure();
     Object& object = session_.workspace.Keep(std::move(*assembled));
-    std::vector<std::string> held;
-    held.reserve(object.kernels.size());
-    for (const v1::KernelReport& kernel : object.kernels) held.push_back(kernel.name());
-    if (failed(CheckKernelsAreIn(held, "the object"))) return failure();
+    if (const std::optional<std::string> lost = SortReports(kernels_, object))
+      return ReportMissing(*lost, "the object");
     // Translation has warned of a kernel that lacks only the vendor's mark.
-    if (held.empty() && !module_->getFunctionDefs().empty() &&
+    if (object.kernels.empty() && !module_->getFunctionDefs().empty() &&
         session_.result().diagnostics().empty()) {
       mlir::emitWarning(session_.location)
           << "the object has no entry point: no function is marked as a kernel (gpu.kernel)";
@@ -144,16 +150,10 @@ class Pipeline {
     return Call(Step::kObjectHooks, hooks_.object, object);
   }
 
-  LogicalResult CheckKernelsAreIn(const std::vector<std::string>& held, const char* what) {
-    llvm::StringSet<> present;
-    present.insert_range(held);
-    for (const std::string& kernel : kernels_) {
-      if (present.contains(kernel)) continue;
-      mlir::emitError(locator_.OfSymbol(kernel))
-          << "kernel '" << kernel << "' is missing from " << what
-          << "; a kernel needs external linkage, and a name that the assembler takes";
-    }
-    return failure(session_.has_errors());
+  LogicalResult ReportMissing(const std::string& kernel, const char* what) {
+    return mlir::emitError(locator_.OfSymbol(kernel))
+           << "kernel '" << kernel << "' is missing from " << what
+           << "; a kernel needs external linkage, and a name that the assembler takes";
   }
 
   Session& session_;
@@ -163,6 +163,7 @@ class Pipeline {
   Locator& locator_;
   llvm::Module* module_ = nullptr;
   std::vector<std::string> kernels_;
+  bool is_taken_over_ = false;
   std::string* assembly_ = nullptr;
 };
 
@@ -171,6 +172,19 @@ class Pipeline {
 LogicalResult RunPipeline(Session& session, const PipelineInput& input, Backend& backend,
                           const Hooks& hooks, Locator& locator) {
   return Pipeline(session, input, backend, hooks, locator).Run();
+}
+
+std::optional<std::string> SortReports(const std::vector<std::string>& names, Object& object) {
+  llvm::StringMap<size_t> ranks;
+  for (const v1::KernelReport& report : object.kernels) ranks[report.name()] = names.size();
+  for (const auto [rank, name] : llvm::enumerate(names)) {
+    if (!ranks.contains(name)) return name;
+    ranks[name] = rank;
+  }
+  std::ranges::sort(object.kernels, {}, [&](const v1::KernelReport& report) {
+    return std::pair(ranks.lookup(report.name()), std::string_view(report.name()));
+  });
+  return std::nullopt;
 }
 
 }  // namespace kiln

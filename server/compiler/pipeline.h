@@ -19,12 +19,17 @@ struct PipelineInput {
   bool line_tables = false;
   // See `task::Unit`.
   bool mixed_vendors = false;
+  // Is offered the module just before code generation. True ends the pipeline there.
+  std::function<bool(llvm::Module&)> take_over;
 };
 
 // Takes one device module through the stages for one target. All that comes of it goes
 // to `hooks`, and stays valid until the task ends. Lowers `mlir_module` in place.
 LogicalResult RunPipeline(Session& session, const PipelineInput& input, Backend& backend,
                           const Hooks& hooks, Locator& locator);
+
+// Puts the reports in the order of `names`, and gives the first name that has none.
+std::optional<std::string> SortReports(const std::vector<std::string>& names, Object& object);
 
 }  // namespace kiln
 

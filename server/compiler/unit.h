@@ -10,6 +10,10 @@ namespace kiln {
 task::TaskResult RunUnit(const Environment& environment, const task::Unit& unit,
                          mlir::ModuleOp code = nullptr);
 
+task::TaskResult RunJoin(const Environment& environment, const task::Join& join);
+
+task::TaskResult RunLocate(const Environment& environment, const task::Locate& locate);
+
 }  // namespace kiln
 
 #endif  // KILN_SERVER_COMPILER_UNIT_H_

@@ -120,7 +120,53 @@ void Compilation::RunUnits(const EntryPtr& split) {
   }
 }
 
+// Second attempts wait until every unit has its result, so that they delay none.
 void Compilation::OnUnit(int index, const Product& unit) {
+  const bool is_final = unit.result().second_attempt() == task::NO_SECOND_ATTEMPT;
+  if (is_final) OnFinalUnit(index, unit);
+  Lock lock(mutex_);
+  if (!is_final) unlocated_[index] = unit;
+  if (ended_ || unlocated_.empty() || unlocated_.size() < units_left_ ||
+      std::exchange(is_locating_, true))
+    return;
+  responder_->Post([self = shared_from_this(), plan = split_, units = unlocated_] {
+    for (const auto& [index, unit] : units)
+      self->RunLocate(index, plan->result().plan().units(index), unit.result());
+  });
+}
+
+void Compilation::RunLocate(int index, const task::Unit& unit, const task::TaskResult& first) {
+  task::Task task;
+  *task.mutable_locate()->mutable_unit() = unit;
+  task.mutable_locate()->set_how(first.second_attempt());
+  *task.mutable_locate()->mutable_diagnostics() = first.diagnostics();
+  Hold(engine_.dispatcher().RunCached(
+      context_, task.SerializeAsString(),
+      WeakCallback([index](Compilation& self, const Product& located) {
+        self.OnLocated(index, &located.result());
+      })));
+}
+
+void Compilation::OnLocated(int index, const task::TaskResult* located) {
+  Product unit;
+  {
+    Lock lock(mutex_);
+    auto waiting = unlocated_.extract(index);
+    if (waiting.empty()) return;
+    unit = std::move(waiting.mapped());
+    if (located != nullptr && located->outcome() == v1::OUTCOME_SUCCESS) {
+      auto entry = std::make_shared<cache::Entry>(*unit.entry);
+      *entry->mutable_result()->mutable_diagnostics() = located->diagnostics();
+      unit.entry = std::move(entry);
+    } else {
+      // Another request may get further.
+      entry_.reset();
+    }
+  }
+  OnFinalUnit(index, unit);
+}
+
+void Compilation::OnFinalUnit(int index, const Product& unit) {
   task::Task package;
   {
     Lock lock(mutex_);
@@ -204,7 +250,17 @@ void Compilation::Cancel() {
 }
 
 void Compilation::Expire(Seconds timeout) {
-  Lock lock(mutex_);
+  std::vector<int> unlocated;
+  {
+    Lock lock(mutex_);
+    if (!is_locating_ || unlocated_.empty()) return FailAtDeadline(timeout);
+    for (const auto& [index, unit] : unlocated_) unlocated.push_back(index);
+  }
+  // All that is left is to find better places for diagnostics, which is no reason to fail.
+  for (const int index : unlocated) OnLocated(index, nullptr);
+}
+
+void Compilation::FailAtDeadline(Seconds timeout) {
   if (ended_) return;
   // Tickets come in the order of the plan, so the last that has started may be running.
   std::string_view stage = "queue";
@@ -289,6 +345,7 @@ bool Compilation::CountOutput(const v1::Output& output) {
 
 void Compilation::Finish() {
   ended_ = true;
+  for (const auto& [index, unit] : std::exchange(unlocated_, {})) MergeResult(unit, index);
   if (outcome_ != v1::OUTCOME_SUCCESS && !out_.has_error()) {
     Fail(outcome_, "package", "the compiler failed without giving a reason");
   }

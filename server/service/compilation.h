@@ -55,6 +55,10 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   void OnSplit(const Product& split);
   void RunUnits(const EntryPtr& split);
   void OnUnit(int index, const Product& unit);
+  void RunLocate(int index, const task::Unit& unit, const task::TaskResult& first);
+  // With null, the unit's diagnostics stay where they are.
+  void OnLocated(int index, const task::TaskResult* located);
+  void OnFinalUnit(int index, const Product& unit);
   void RunPackage(const task::Task& task);
   void OnPackage(const Product& package);
   v1::HookReply CallClient(v1::HookCall call);
@@ -73,6 +77,7 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // False if it passes the output limit, which ends the compilation.
   bool CountOutput(const v1::Output& output) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FailAtDeadline(Seconds timeout) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Finish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Engine& engine_;
@@ -90,6 +95,9 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   EntryPtr split_ ABSL_GUARDED_BY(mutex_);
   std::vector<Product> units_ ABSL_GUARDED_BY(mutex_);
   size_t units_left_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The units that wait for a Locate task, by their index.
+  std::map<int, Product> unlocated_ ABSL_GUARDED_BY(mutex_);
+  bool is_locating_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t output_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   v1::Outcome outcome_ ABSL_GUARDED_BY(mutex_) = v1::OUTCOME_SUCCESS;
   std::map<std::string, bool> missing_files_ ABSL_GUARDED_BY(mutex_);

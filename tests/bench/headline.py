@@ -1,6 +1,5 @@
 """The workloads for which Kiln has a goal."""
 
-import re
 import statistics
 from collections.abc import Iterator
 
@@ -69,14 +68,12 @@ def corpus(bench: Bench) -> Iterator[Row]:
         if form == "llvm-ir" or not any(oracle.is_amd(chip) == amd for chip in chips.split()):
             continue
         if form == "lowered":
-            bare = re.sub(r"\[#(nvvm|rocdl)\.target<.*>\]", "", text)
-            attach = f"--pass-pipeline=builtin.module({oracle.attach_pass(bench.chip)})"
-            path = bench.write(oracle.mlir_opt(bare, attach))
+            path = bench.write(oracle.retarget(text, bench.chip))
         else:
             outlined = oracle.mlir_opt(text, "--gpu-kernel-outlining").decode()
             path = bench.write(oracle.lower(outlined, bench.chip))
         many = text.count("gpu.func") + text.count("gpu.kernel") >= 32
-        goal = (2 if amd else 1.5) if many else None
+        goal = (2.2 if amd else 1.8) if many else None
         yield bench.versus(f"`{name}`", [path] * bench.rounds(7), goal)
 
 

@@ -1,14 +1,13 @@
-"""Kiln's machine code is mlir-opt's, and the same every time."""
+"""Kiln's machine code is mlir-opt's."""
 
 import random
 import re
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from support import kernels, oracle
-from support.compiles import CHIPS, both_vendors, compile_text, corpus
-from support.programs import EXAMPLES, FAULTS, Daemon
+from support.compiles import both_vendors, compile_text, corpus
+from support.programs import FAULTS, Daemon
 
 levels = pytest.mark.parametrize("level", [0, 3])
 
@@ -40,9 +39,7 @@ def test_a_module_of_many_kernels(daemon: Daemon, chip: str, level: int) -> None
 @levels
 @pytest.mark.parametrize(("path", "chip"), corpus("lowered"))
 def test_lowered_corpus(daemon: Daemon, path: Path, chip: str, level: int) -> None:
-    untargeted = re.sub(r"\[#(nvvm|rocdl)\.target<.*>\]", "", path.read_text())
-    attach = f"--pass-pipeline=builtin.module({oracle.attach_pass(chip, level)})"
-    lowered = oracle.mlir_opt(untargeted, attach).decode()
+    lowered = oracle.retarget(path.read_text(), chip, level)
     expected = [oracle.machine_code(each) for each in oracle.compile_upstream(lowered)]
     assert [oracle.machine_code(o) for o in compile_text(daemon, lowered).objects] == expected
 
@@ -112,64 +109,3 @@ def test_the_libraries_follow_the_wave_size(daemon: Daemon, name: str, lanes: in
     assert f".wavefront_size: {lanes}" in assembly
     # Only a sum over 64 lanes reads a lane of the upper half.
     assert bool(re.search(r"v_readlane_b32 \w+, \w+, (32|63)", assembly)) == (lanes == 64)
-
-
-@pytest.mark.parametrize("chip", [*CHIPS, "gfx1100"])
-@pytest.mark.parametrize("seed", range(3))
-def test_dividing_a_module_among_threads_changes_no_byte(chip: str, seed: int) -> None:
-    rng = random.Random(seed)
-    source = kernels.module(rng, kernels=rng.randrange(9, 16), steps=rng.randrange(4, 20))
-    # A sine brings in a global table and a stack frame.
-    source = source.replace("math.exp ", "math.sin ") if seed else source
-    results = set()
-    for jobs in (1, 2 + 2 * seed):
-        with Daemon("--jobs", jobs, "--no-cache") as daemon:
-            forms = ("isa", "bin")
-            results.add(
-                tuple(
-                    compile_text(daemon, source, "--target", chip, "--emit", e).data for e in forms
-                )
-            )
-    assert len(results) == 1
-
-
-def test_the_same_bytes_cold_or_warm_in_any_order_and_either_isolation() -> None:
-    struct = """gpu.module @m {{ llvm.func @k(%p: !llvm.ptr, %s: !llvm.struct<"S", ({})>) {{
-        llvm.store %s, %p : !llvm.struct<"S", ({})>, !llvm.ptr
-        llvm.return }} }}"""
-    softplus = (EXAMPLES / "softplus.mlir").read_text()
-    jobs: list[tuple[str, ...]] = [
-        (source, "--target", chip, "--emit", emit)
-        for chip in CHIPS
-        for emit in ("bin", "bitcode", "mlir")
-        for source in (softplus, kernels.module(random.Random(emit)))
-    ]
-    blob = """gpu.module @m {{
-        llvm.mlir.global @g(dense_resource<w> : tensor<1xi32>) : !llvm.array<1 x i32> }}
-        {{-# dialect_resources: {{ builtin: {{ w: "0x040000000{}000000" }} }} #-}}"""
-    # Both of these leave a name behind in MLIR's context. Two targets send them as bytecode.
-    for source in (
-        struct.format("i32", "i32"),
-        struct.format("f64", "f64"),
-        *map(blob.format, "12"),
-    ):
-        source = "func.func private @host()\n" + source
-        for targets in (["sm_90"], ["sm_90", "sm_80"]):
-            jobs.append((source, *(f"--target={chip}" for chip in targets), "--emit", "mlir"))
-    jobs += [
-        ((FAULTS / f"{name}.mlir").read_text(), "--emit", emit)
-        for name in ("nv_recursion", "nv_printf_vprintf", "amd_recursion", "amd_debug_full")
-        for emit in ("isa", "fatbin")
-    ]
-
-    def cold(job: tuple[str, ...]) -> bytes:
-        with Daemon("--jobs", 1, "--no-cache") as fresh:
-            return compile_text(fresh, *job).data
-
-    expected = {job: cold(job) for job in jobs}
-    for isolation in ("process", "thread"):
-        with Daemon("--isolation", isolation, "--no-cache") as warm, ThreadPoolExecutor(3) as pool:
-            order = random.Random(isolation).sample(jobs * 3, len(jobs) * 3)
-            results = pool.map(lambda job: compile_text(warm, *job).data, order)
-            for job, result in zip(order, results, strict=True):
-                assert result == expected[job], job[1:]

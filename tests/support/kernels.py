@@ -47,6 +47,54 @@ def module(rng: random.Random, name: str = "m", kernels: int = 1, **size: int) -
     return f"gpu.module @{name} {{\n{functions}}}\n"
 
 
+FEATURES = ["shared", "dynamic", "global", "printf", "helper", "sine", "stack"]
+WORKGROUP = "#gpu.address_space<workgroup>"
+# What each adds to a kernel, to compute %more from %out.
+EXTRAS = {
+    "shared": f"""%tile = memref.get_global @tile_NAME : memref<33xf32, {WORKGROUP}>
+      memref.store %out, %tile[%i] : memref<33xf32, {WORKGROUP}>
+      gpu.barrier
+      %more = memref.load %tile[%n] : memref<33xf32, {WORKGROUP}>""",
+    "dynamic": f"""%bytes = gpu.dynamic_shared_memory : memref<?xi8, {WORKGROUP}>
+      %tile = memref.view %bytes[%zero][] : memref<?xi8, {WORKGROUP}> to memref<9xf32, {WORKGROUP}>
+      memref.store %out, %tile[%i] : memref<9xf32, {WORKGROUP}>
+      %more = memref.load %tile[%n] : memref<9xf32, {WORKGROUP}>""",
+    "stack": """%slots = memref.alloca() : memref<99xf32>
+      memref.store %out, %slots[%i] : memref<99xf32>
+      %more = memref.load %slots[%n] : memref<99xf32>""",
+    "global": """%table = memref.get_global @table : memref<4xf32, 1>
+      %more = memref.atomic_rmw addf %out, %table[%i] : (f32, memref<4xf32, 1>) -> f32""",
+    "printf": """gpu.printf "%f", %out : f32
+      %more = arith.negf %out : f32""",
+    "helper": "%more = func.call @helper(%out) : (f32) -> f32",
+    "undefined": "%more = func.call @undefined(%out) : (f32) -> f32",
+    "sine": "%more = math.sin %out : f32",
+}
+DECLARATIONS = {
+    "global": 'memref.global "private" @table : memref<4xf32, 1> = dense<1.0>',
+    "helper": "func.func private @helper(%x: f32) -> f32 attributes {no_inline} { return %x : f32 }",
+    "undefined": "func.func private @undefined(f32) -> f32",
+}
+
+
+def mixed_module(rng: random.Random, features: list[str], count: int = 24) -> str:
+    """Kernels with awkward names, a third of which have one of `features`."""
+    parts = [DECLARATIONS.get(feature, "") for feature in features]
+    for i in range(count):
+        name = rng.choice(["k{}", "k{}_param_0", "_Z{}kPf", "k${}", "entry_{}_kd", "call{}"]).format(i)
+        text = kernel(rng, name, steps=rng.randrange(4, 40))
+        if features and i % 3 == 0:
+            feature = features[i // 3 % len(features)]
+            # The first two share a tile.
+            tile = str(max(i, 3 * len(features)))
+            extra = EXTRAS[feature].replace("NAME", tile)
+            text = text.replace("memref.store %out", f"{extra}\n      memref.store %more")
+            declared = f'memref.global "private" @tile_{tile} : memref<33xf32, {WORKGROUP}> = uninitialized'
+            parts += [declared] * (feature == "shared" and declared not in parts)
+        parts.append(text)
+    return "gpu.module @m {\n" + "\n".join(parts) + "}\n"
+
+
 def large_module(rng: random.Random) -> str:
     return module(rng, "large", steps=1500, calls=100)
 

@@ -3,10 +3,11 @@
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+import msgpack
 from elftools.elf.elffile import ELFFile
 
 from support.programs import ROOT, TOOLS, check
@@ -16,6 +17,11 @@ MLIR_OPT = LLVM / "mlir-opt"
 TOOLKIT = ROOT / ".deps/toolkit"
 # What ROCm's own libraries say. mlir-opt works these out wrongly.
 ISA_VERSIONS = {"gfx90a": 9010, "gfx942": 9402, "gfx1100": 11000, "gfx1201": 12001}
+
+# Kinds of attribute in a cubin: the one that starts with a symbol's number, and a function's figures.
+PARAMETER_BANK = 0x0A
+FIGURES = {0x11: "frame", 0x12: "least stack", 0x2F: "registers"}
+AMDGPU_METADATA = 32
 
 
 @cache
@@ -89,24 +95,78 @@ def embedded_objects(module: bytes) -> list[bytes]:
     ]
 
 
+def retarget(lowered: str, chip: str, level: int = 2) -> str:
+    """Lowered text, with this target in place of its own."""
+    bare = re.sub(r"\[#(nvvm|rocdl)\.target<.*>\]", "", lowered)
+    return mlir_opt(bare, f"--pass-pipeline=builtin.module({attach_pass(chip, level)})").decode()
+
+
 def compile_upstream(lowered: str | bytes, form: str = "bin") -> list[bytes]:
-    return embedded_objects(mlir_opt(lowered, f"--gpu-module-to-binary=format={form}"))
+    """mlir-opt's objects, with square roots rounded correctly, as Kiln's are."""
+    text = lowered.encode() if isinstance(lowered, str) else lowered
+    exact = text.replace(b"@__nv_sqrtf(", b"@__nv_fsqrt_rn(")
+    return embedded_objects(mlir_opt(exact, f"--gpu-module-to-binary=format={form}"))
 
 
 def sections(elf: bytes) -> dict[str, bytes]:
     return {section.name: section.data() for section in ELFFile(io.BytesIO(elf)).iter_sections()}
 
 
-def machine_code(elf: bytes) -> dict[str, bytes]:
-    """Each function of a cubin, or each function and kernel descriptor of an hsaco."""
-    file = ELFFile(io.BytesIO(elf))
-    if file["e_machine"] == "EM_CUDA":
-        named = sections(elf).items()
-        return {name[6:]: data for name, data in named if name.startswith(".text.")}
-    code = {}
+def cubin_attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """The kind and the value of each record in a section .nv.info."""
+    at = 0
+    while at < len(data):
+        is_sized, kind, size = data[at] == 4, data[at + 1], data[at + 2] | data[at + 3] << 8
+        yield kind, data[at + 4 : at + 4 + size] if is_sized else data[at + 2 : at + 4]
+        at += 4 + size * is_sized
+
+
+def cubin_contents(file: ELFFile) -> dict[str, object]:
+    """Code, constant banks, shared memory and attributes, less the numbers of symbols."""
+    symbols = [symbol.name for symbol in file.get_section_by_name(".symtab").iter_symbols()]
+    contents: dict[str, object] = {}
+    for section in file.iter_sections():
+        name = section.name
+        if name.startswith((".text.", ".nv.constant")):
+            contents[name] = section.data()
+        elif name.startswith(".nv.shared.") and ".reserved." not in name and section["sh_size"]:
+            contents[name] = section["sh_size"], section["sh_addralign"]
+        elif name.startswith(".nv.info."):
+            records = cubin_attributes(section.data())
+            contents[name] = sorted((k, v[4:] if k == PARAMETER_BANK else v) for k, v in records)
+        elif name == ".nv.info":
+            for kind, value in cubin_attributes(section.data()):
+                if kind in FIGURES:
+                    function = symbols[int.from_bytes(value[:4], "little")]
+                    # The assembler numbers its own helpers through the whole object.
+                    if not function.startswith("$__internal"):
+                        contents[f"{FIGURES[kind]} of {function}"] = value[4:]
+    return contents
+
+
+def hsaco_contents(file: ELFFile) -> dict[str, object]:
+    """Code, and kernel descriptors less their distance from the code."""
+    contents: dict[str, object] = {}
     for symbol in file.get_section_by_name(".symtab").iter_symbols():
         if symbol["st_info"]["type"] == "STT_FUNC" or symbol.name.endswith(".kd"):
             section = file.get_section(symbol["st_shndx"])
-            start = section["sh_offset"] + symbol["st_value"] - section["sh_addr"]
-            code[symbol.name] = elf[start : start + symbol["st_size"]]
-    return code
+            start = symbol["st_value"] - section["sh_addr"]
+            data = section.data()[start : start + symbol["st_size"]]
+            if symbol.name.endswith(".kd"):
+                entry = symbol["st_value"] + int.from_bytes(data[16:24], "little", signed=True)
+                (code,) = file.get_section_by_name(".symtab").get_symbol_by_name(symbol.name[:-3])
+                assert entry == code["st_value"]
+                data = data[:16] + data[24:]
+            contents[symbol.name] = data
+    (notes,) = [list(segment.iter_notes()) for segment in file.iter_segments("PT_NOTE")]
+    (metadata,) = [note["n_descdata"] for note in notes if note["n_type"] == AMDGPU_METADATA]
+    unpacked = msgpack.unpackb(metadata)
+    for kernel in unpacked.pop("amdhsa.kernels"):
+        contents[f"metadata of {kernel['.name']}"] = kernel
+    return contents | {"metadata": unpacked}
+
+
+def machine_code(elf: bytes) -> dict[str, object]:
+    """All that a driver takes from an object, apart from where it lies in the file."""
+    file = ELFFile(io.BytesIO(elf))
+    return cubin_contents(file) if file["e_machine"] == "EM_CUDA" else hsaco_contents(file)

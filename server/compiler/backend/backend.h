@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/IR/Module.h"
 #include "server/compiler/backend/launch_limits.h"
 #include "server/compiler/backend/lowering.h"
@@ -20,6 +21,8 @@ namespace kiln {
 struct Object {
   std::string bytes;
   std::vector<v1::KernelReport> kernels;
+  // For each kernel, the fields of its report that do not count all that it runs.
+  llvm::StringMap<std::vector<llvm::StringRef>> unknown_figures;
 };
 
 struct VendorTraits {
@@ -41,6 +44,14 @@ struct VendorTraits {
   const char* assembly_extension;
   const char* object_extension;
   const char* fatbin_extension;
+  bool fatbin_holds_assembly;
+  // Whether a gpu.object repeats the attributes of the lowered kernels.
+  bool describes_kernels_in_mlir;
+  // What the server compiles as it starts, to see that the toolkit works.
+  struct {
+    const char* chip;
+    const char* function;
+  } trial;
 };
 
 // One valid target, for one unit.
@@ -85,8 +96,22 @@ class Backend {
 
   virtual FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) = 0;
 
+  // The kernels of `bytes`, if that is an object for the same chip as `original`.
+  virtual std::optional<llvm::StringSet<>> KernelsOfLikeObject(
+      const std::string& bytes, const std::string& original) const = 0;
+
+  // Whether kernels that share nothing get the same code when they are compiled apart. If so,
+  // this fills in all but the code of `piece`.
+  virtual bool CanDivide(const llvm::Module& module, task::Piece& piece) const = 0;
+
+  // Gives an object that only `Link` can use.
+  virtual FailureOr<Object> AssemblePiece(const std::string& assembly, Locator& locator) = 0;
+
+  // Gives nothing, and no error, if the linker has any complaint.
+  virtual std::optional<Object> Link(std::vector<Object> pieces) = 0;
+
   // The output of EMIT_FATBIN.
-  virtual FailureOr<std::string> Fatbin(const std::string& assembly, const Object& object) = 0;
+  virtual FailureOr<std::string> Fatbin(const std::string& assembly, const std::string& object) = 0;
 
   const VendorTraits* traits = nullptr;
   // The chip, with any suffixes of a target ID.
@@ -97,6 +122,10 @@ class Backend {
   unsigned subgroup_size = 32;
   LaunchLimits limits = {};
   std::unique_ptr<VendorLowering> lowering;
+  // The module that the assembly came from. Null once a hook has replaced the assembly.
+  const llvm::Module* generated_from = nullptr;
+  // The assembler's flags that make the object differ from what the assembly alone gives.
+  std::vector<std::string> flags_that_change_code;
   // The target's `link` files.
   std::vector<const v1::File*> libraries;
 };
@@ -107,6 +136,12 @@ mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip);
 // The chip that a function of LLVM IR names, as `--target` would give it, or nothing.
 std::string ChipOfFunction(const llvm::Function& function);
 
+// Every chip that LLVM knows, of either vendor.
+const std::vector<std::string>& AllChips();
+
+// `chip` and the others that can run an object for it or, with `as_assembly`, its assembly.
+std::vector<std::string> ChipsThatRun(const std::string& chip, bool as_assembly);
+
 // The vendor that has this dialect, or null.
 const VendorTraits* VendorOfDialect(llvm::StringRef dialect);
 
@@ -115,7 +150,7 @@ std::unique_ptr<Backend> MakeBackend(Session& session, mlir::Attribute target,
                                      mlir::Location location);
 
 // Each vendor's tools and chips on this server.
-std::vector<v1::Vendor> DescribeVendors(Workspace& workspace);
+std::vector<std::pair<const VendorTraits*, v1::Vendor>> DescribeVendors(Workspace& workspace);
 
 }  // namespace kiln
 

@@ -11,15 +11,32 @@ mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip) {
   const mlir::Attribute target = chip.starts_with("gfx") ? AmdTargetForChip(session, chip)
                                                          : NvidiaTargetForChip(session, chip);
   if (target || session.has_errors()) return target;
-  std::vector<std::string> chips = NvidiaChips();
-  llvm::append_range(chips, AmdChips());
-  EmitUnknownChip(session.location, chip, chips);
+  EmitUnknownChip(session.location, chip, AllChips());
   return nullptr;
 }
 
 std::string ChipOfFunction(const llvm::Function& function) {
   const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
   return chip.starts_with("gfx") ? AmdTargetId(function) : chip.str();
+}
+
+const std::vector<std::string>& AllChips() {
+  static const auto* const chips = [] {
+    auto* all = new std::vector(NvidiaChips());
+    llvm::append_range(*all, AmdChips());
+    return all;
+  }();
+  return *chips;
+}
+
+std::vector<std::string> ChipsThatRun(const std::string& chip, bool as_assembly) {
+  std::vector<std::string> chips = {chip};
+  const bool amd = chip.starts_with("gfx");
+  llvm::copy_if(
+      amd ? AmdChips() : NvidiaChips(), std::back_inserter(chips), [&](const std::string& other) {
+        return amd ? AmdCodeRunsOn(chip, other) : NvidiaCodeRunsOn(chip, other, as_assembly);
+      });
+  return chips;
 }
 
 const VendorTraits* VendorOfDialect(llvm::StringRef dialect) {
@@ -36,8 +53,8 @@ std::unique_ptr<Backend> MakeBackend(Session& session, mlir::Attribute target,
              : MakeAmdBackend(session, target, location);
 }
 
-std::vector<v1::Vendor> DescribeVendors(Workspace& workspace) {
-  return {DescribeNvidia(workspace), DescribeAmd(workspace)};
+std::vector<std::pair<const VendorTraits*, v1::Vendor>> DescribeVendors(Workspace& workspace) {
+  return {{&kNvidia, DescribeNvidia(workspace)}, {&kAmd, DescribeAmd(workspace)}};
 }
 
 }  // namespace kiln

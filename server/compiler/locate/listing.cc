@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
-#include "llvm/ADT/SetVector.h"
 
 namespace kiln {
 namespace {
@@ -45,9 +44,34 @@ bool IsKernel(std::string_view text, Syntax syntax) {
   return false;
 }
 
+// Cuts off what lies between a function and the header of the next. Empty for a declaration.
+std::string_view OwnText(std::string_view text, Syntax syntax) {
+  switch (syntax) {
+    case Syntax::kMlir:
+      // The closing brace is indented as the header is.
+      return text.substr(0, text.find("\n" + std::string(text.find_first_not_of(' '), ' ') + "}"));
+    case Syntax::kLlvm:
+      return text.substr(0, text.rfind("\n}\n"));
+    case Syntax::kPtx:
+      return text.find(';') < text.find('{') && text.find("\n{") == std::string_view::npos
+                 ? ""
+                 : text.substr(0, text.rfind("\n}"));
+    case Syntax::kAmdgpu:
+      // The function's size ends its code. After its figures come the next one's directives.
+      const size_t end = text.rfind("\n.Lfunc_end");
+      for (const char* next :
+           {"\n\t.text", "\n\t.globl", "\n\t.hidden", "\n\t.protected", "\n\t.weak", "\n\t.p2align",
+            "\n\t.type", "\n\t.amdgpu_metadata", "\n\t.section\t.text"}) {
+        text = text.substr(0, text.find(next, end));
+      }
+      return text;
+  }
+  return text;
+}
+
 }  // namespace
 
-Listing::Listing(std::string_view text, Syntax syntax) {
+Listing::Listing(std::string_view text, Syntax syntax) : text_(text) {
   const re2::StringPiece whole(text.data(), text.size());
   re2::StringPiece match[2];
   for (size_t from = 0;
@@ -57,14 +81,10 @@ Listing::Listing(std::string_view text, Syntax syntax) {
     functions_.push_back({Unquoted(match[1]), {match[0].begin(), whole.end()}});
   }
   for (Function& function : functions_) {
-    // What follows these is about the whole module.
-    if (syntax == Syntax::kLlvm || syntax == Syntax::kAmdgpu) {
-      const char* end = syntax == Syntax::kLlvm ? "\n}\n" : "\n\t.amdgpu_metadata\n---";
-      function.text = function.text.substr(0, function.text.rfind(end));
-    }
+    function.text = OwnText(function.text, syntax);
     function.is_kernel = IsKernel(function.text, syntax);
-    by_name_[function.name].push_back(&function);
   }
+  std::erase_if(functions_, [](const Function& function) { return function.text.empty(); });
 }
 
 const Listing::Function* Listing::At(const char* position) const {
@@ -75,50 +95,39 @@ const Listing::Function* Listing::At(const char* position) const {
   return position < function.text.data() + function.text.size() ? &function : nullptr;
 }
 
-std::vector<const Listing::Function*> Listing::NamedBy(const Function& function) const {
-  static const RE2 word(KILN_NAME, RE2::Latin1);
-  std::vector<const Function*> named;
-  const char* body = function.name.data() + function.name.size();
-  if (*body == '"') ++body;
-  re2::StringPiece rest(body, function.text.data() + function.text.size() - body);
-  for (re2::StringPiece name; RE2::FindAndConsume(&rest, word, &name);) {
-    const auto found = by_name_.find(Unquoted(name));
-    if (found == by_name_.end()) continue;
-    // A kernel cannot be called, but a comment or directive near it can name it.
-    std::ranges::copy_if(found->second, std::back_inserter(named),
-                         [](const Function* callee) { return !callee->is_kernel; });
+std::optional<size_t> Listing::OffsetOfLine(size_t line) const {
+  if (line_offsets_.empty()) {
+    line_offsets_ = {0};
+    for (size_t at = text_.find('\n'); at != std::string_view::npos; at = text_.find('\n', at + 1))
+      line_offsets_.push_back(at + 1);
   }
-  return named;
+  return line > line_offsets_.size() ? std::nullopt
+                                     : std::optional(line_offsets_[std::max<size_t>(line, 1) - 1]);
 }
 
-std::vector<const Listing::Function*> Listing::Reach(const Function& start) const {
-  llvm::SetVector<const Function*, std::vector<const Function*>> reached;
-  reached.insert(&start);
-  for (size_t i = 0; i < reached.size(); ++i) reached.insert_range(NamedBy(*reached[i]));
-  return reached.takeVector();
-}
-
-bool Listing::IsRecursive(const Function& function) const {
-  return std::ranges::any_of(Reach(function), [&](const Function* caller) {
-    return llvm::is_contained(NamedBy(*caller), &function);
-  });
-}
-
-SourceLine LastLocDirective(std::string_view assembly, size_t limit, size_t offset) {
+SourceLine Listing::SourceAt(size_t offset) const {
   static const RE2 loc(R"(\t\.loc\s+(\d+)\s+(\d+)\s+(\d+))", RE2::Latin1);
-  const size_t at = assembly.rfind("\t.loc\t", offset);
-  if (at == std::string_view::npos || at < limit) return {};
-  re2::StringPiece rest(assembly.data() + at, assembly.size() - at);
+  static const RE2 file(R"re(\.file\s+(\d+)\s+(?:"[^"]*"\s+)?"([^"]*)")re", RE2::Latin1);
+  const Function* function = At(text_.data() + offset);
+  const size_t at =
+      function == nullptr
+          ? std::string_view::npos
+          : function->text.rfind("\t.loc\t", text_.data() + offset - function->text.data());
+  if (at == std::string_view::npos) return {};
+  re2::StringPiece rest(function->text.data() + at, function->text.size() - at);
   SourceLine source;
   std::string number;
   if (!RE2::Consume(&rest, loc, &number, &source.line, &source.column)) return {};
-  const RE2 file(R"(\.file\s+)" + number + R"re(\s+(?:"[^"]*"\s+)?"([^"]*)")re", RE2::Latin1);
-  std::string escaped;
-  if (!RE2::PartialMatch({assembly.data(), assembly.size()}, file, &escaped) ||
-      !absl::CUnescape(escaped, &source.file)) {
-    return {};
+  if (files_.empty()) {
+    std::string key;
+    std::string escaped;
+    for (re2::StringPiece all(text_.data(), text_.size());
+         RE2::FindAndConsume(&all, file, &key, &escaped);)
+      files_.emplace(key, escaped);
   }
-  return source;
+  const auto name = files_.find(number);
+  return name != files_.end() && absl::CUnescape(name->second, &source.file) ? source
+                                                                             : SourceLine();
 }
 
 }  // namespace kiln

@@ -1,22 +1,29 @@
-// The functions in a stage's text, and which of them name which.
+// Where the functions and the lines are in a stage's text.
 #ifndef KILN_SERVER_COMPILER_LOCATE_LISTING_H_
 #define KILN_SERVER_COMPILER_LOCATE_LISTING_H_
 
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "absl/container/flat_hash_map.h"
 
 namespace kiln {
 
 enum class Syntax { kMlir, kLlvm, kPtx, kAmdgpu };
 
+// Line 0 is unknown.
+struct SourceLine {
+  std::string file;
+  unsigned line = 0;
+  unsigned column = 0;
+};
+
 class Listing {
  public:
   struct Function {
     std::string_view name;
-    // From its header to that of the next function.
+    // From its header to its end, with the figures that follow it in AMDGPU assembly.
     std::string_view text;
     bool is_kernel = false;
   };
@@ -24,34 +31,27 @@ class Listing {
   // `text` must outlive the listing.
   Listing(std::string_view text, Syntax syntax);
 
-  // In the order of the text. One that is declared ahead appears twice.
+  // The definitions, in the order of the text.
   const std::vector<Function>& functions() const { return functions_; }
 
   // The function whose text holds `position`, or null.
   const Function* At(const char* position) const;
 
-  // `start` and every function that it names, however indirectly.
-  std::vector<const Function*> Reach(const Function& start) const;
+  // The offset of a line, counted from 1, or nothing if the text is shorter.
+  std::optional<size_t> OffsetOfLine(size_t line) const;
 
-  // Whether the function's name comes up again in what it reaches.
-  bool IsRecursive(const Function& function) const;
+  // What the last `.loc` of its function before `offset` says, in PTX or AMDGPU assembly.
+  SourceLine SourceAt(size_t offset) const;
+
+  std::string_view text() const { return text_; }
 
  private:
-  std::vector<const Function*> NamedBy(const Function& function) const;
-
+  std::string_view text_;
   std::vector<Function> functions_;
-  absl::flat_hash_map<std::string_view, std::vector<const Function*>> by_name_;
+  // Both are filled when they are first needed.
+  mutable std::vector<size_t> line_offsets_;
+  mutable std::map<std::string, std::string> files_;
 };
-
-struct SourceLine {
-  std::string file;
-  unsigned line = 0;
-  unsigned column = 0;
-};
-
-// What the last `.loc` before `offset` says, in PTX or AMDGPU assembly; line 0 if
-// there is none at or after `limit`.
-SourceLine LastLocDirective(std::string_view assembly, size_t limit, size_t offset);
 
 }  // namespace kiln
 

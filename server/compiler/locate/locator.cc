@@ -12,7 +12,7 @@
 namespace kiln {
 namespace {
 
-// Past this many diagnostics nothing more is shown, so nothing need be searched for.
+// Searching the text of LLVM IR is slow, and past this many no more diagnostics are shown.
 constexpr int kMaxSearches = 250;
 // How many of its types describe an operation.
 constexpr size_t kMaxTypes = 3;
@@ -28,7 +28,7 @@ mlir::Location Locator::OfSymbol(llvm::StringRef name) {
     mlir::Operation* symbol =
         tables_.lookupSymbolIn(mlir_module, mlir::StringAttr::get(&session_.context, name));
     if (symbol != nullptr && PositionOf(symbol->getLoc())) return symbol->getLoc();
-  } else if (llvm_input != nullptr && session_.result().diagnostics_size() < kMaxSearches) {
+  } else if (llvm_input != nullptr && searches_++ < kMaxSearches) {
     const RE2 header(
         R"((?m)^(?:de(?:fine|clare) [^@\n]*)?@"?)" + RE2::QuoteMeta(name.str()) + R"("?[( ])",
         RE2::Latin1);
@@ -47,7 +47,7 @@ mlir::Location Locator::Of(const llvm::Instruction& instruction) {
     if (debug->getLine() != 0)
       return At(debug->getFilename(), debug->getLine(), debug->getColumn());
   }
-  rough = true;
+  needs_line_tables = true;
   return OfSymbol(instruction.getFunction()->getName());
 }
 
@@ -61,25 +61,18 @@ mlir::Location Locator::OfUse(const llvm::GlobalValue& global) {
   return OfSymbol(global.getName());
 }
 
-mlir::Location Locator::InAssembly(std::string_view assembly, Syntax syntax, size_t offset) {
-  if (session_.result().diagnostics_size() >= kMaxSearches) return session_.location;
-  const Listing listing(assembly, syntax);
-  const Listing::Function* function = listing.At(assembly.data() + offset);
+mlir::Location Locator::InAssembly(const Listing& assembly, size_t offset) {
+  const Listing::Function* function = assembly.At(assembly.text().data() + offset);
   if (function == nullptr) return session_.location;
-  const SourceLine source =
-      LastLocDirective(assembly, function->text.data() - assembly.data(), offset);
+  const SourceLine source = assembly.SourceAt(offset);
   if (source.line != 0) return At(source.file, source.line, source.column);
-  rough = true;
+  needs_line_tables = true;
   return OfSymbol(function->name);
 }
 
-mlir::Location Locator::InAssemblyLine(std::string_view assembly, Syntax syntax, size_t line) {
-  size_t offset = 0;
-  for (; line > 1; --line) {
-    offset = assembly.find('\n', offset);
-    if (offset++ == std::string_view::npos) return session_.location;
-  }
-  return InAssembly(assembly, syntax, offset);
+mlir::Location Locator::InAssemblyLine(const Listing& assembly, size_t line) {
+  const std::optional<size_t> offset = assembly.OffsetOfLine(line);
+  return offset ? InAssembly(assembly, *offset) : session_.location;
 }
 
 void Locator::RememberOperations(mlir::Operation* module) {

@@ -2,7 +2,7 @@
 //
 // Translation drops MLIR's locations unless they become debug information, which
 // is slow and could change the code. So a unit is compiled without, and if that
-// leaves a diagnostic with only a rough place, again with it (see unit.cc).
+// leaves a diagnostic at no more than its function, again with it (see unit.cc).
 #ifndef KILN_SERVER_COMPILER_LOCATE_LOCATOR_H_
 #define KILN_SERVER_COMPILER_LOCATE_LOCATOR_H_
 
@@ -34,8 +34,8 @@ class Locator {
   mlir::Location OfUse(const llvm::GlobalValue& global);
 
   // The source of the text at `offset`, or of a line, counted from 1.
-  mlir::Location InAssembly(std::string_view assembly, Syntax syntax, size_t offset);
-  mlir::Location InAssemblyLine(std::string_view assembly, Syntax syntax, size_t line);
+  mlir::Location InAssembly(const Listing& assembly, size_t offset);
+  mlir::Location InAssemblyLine(const Listing& assembly, size_t line);
 
   // Notes what stands at each place of `module`, before lowering replaces it.
   void RememberOperations(mlir::Operation* module);
@@ -47,7 +47,7 @@ class Locator {
   void Listen(llvm::LLVMContext& context);
 
   // Whether line tables might have given a better place for some diagnostic.
-  bool rough = false;
+  bool needs_line_tables = false;
   // Whether LLVM has reported a whole function as being over one of the chip's limits.
   bool over_limit = false;
 
@@ -57,6 +57,7 @@ class Locator {
 
   Session& session_;
   mlir::SymbolTableCollection tables_;
+  int searches_ = 0;
 
   struct Written {
     mlir::OperationName name;

@@ -8,11 +8,10 @@
 #include "llvm/IR/IntrinsicInst.h"
 #include "server/compiler/ir/llvm_passes.h"
 #include "server/compiler/runtime/crash_guard.h"
+#include "server/compiler/runtime/names.h"
 
 namespace kiln {
 namespace {
-
-using Instructions = llvm::ArrayRef<const llvm::Instruction*>;
 
 // Whether the operand stays as it is in a probe, or becomes a parameter.
 bool IsFixed(const llvm::Value* operand) {
@@ -57,7 +56,7 @@ void AddProbe(llvm::Module& module, const llvm::Instruction& original,
   llvm::IRBuilder<> builder(module.getContext());
   auto* function = llvm::Function::Create(
       llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy(1)}, false),
-      llvm::Function::ExternalLinkage, "probe" + llvm::Twine(module.size()), module);
+      llvm::Function::ExternalLinkage, "probe", module);
   function->setCallingConv(convention);
   builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
   llvm::Instruction* copy = original.clone();
@@ -77,8 +76,8 @@ void AddProbe(llvm::Module& module, const llvm::Instruction& original,
   builder.CreateRetVoid();
 }
 
-bool Fails(Session& session, Instructions instructions, const ProbeTarget& target) {
-  const llvm::Module& source = *instructions.front()->getModule();
+bool Fails(Session& session, const llvm::Instruction& instruction, const ProbeTarget& target) {
+  const llvm::Module& source = *instruction.getModule();
   llvm::Module& module =
       *session.workspace.Keep(std::make_unique<llvm::Module>("", source.getContext()));
   module.setDataLayout(source.getDataLayout());
@@ -87,9 +86,7 @@ bool Fails(Session& session, Instructions instructions, const ProbeTarget& targe
   NoteDiagnostics(module.getContext(), quiet);
   const Enclosure silence;
   const bool crashed = RunGuarded([&] {
-                         for (const llvm::Instruction* instruction : instructions) {
-                           AddProbe(module, *instruction, target.kernel_convention);
-                         }
+                         AddProbe(module, instruction, target.kernel_convention);
                          session.workspace.NewGenerator(target.machine).Run(module);
                        }).has_value();
   module.getContext().setDiagnosticHandlerCallBack(nullptr);
@@ -101,13 +98,32 @@ bool Fails(Session& session, Instructions instructions, const ProbeTarget& targe
 
 const llvm::Instruction* FindUnsupported(Session& session, llvm::Module& module,
                                          const ProbeTarget& target) {
-  const std::vector<const llvm::Instruction*> all = Suspects(module);
-  Instructions suspects = all;
-  while (suspects.size() > 1) {
-    const Instructions half = suspects.take_front(suspects.size() / 2);
-    suspects = Fails(session, half, target) ? half : suspects.drop_front(half.size());
+  for (const llvm::Instruction* suspect : Suspects(module)) {
+    if (Fails(session, *suspect, target)) return suspect;
   }
-  return !suspects.empty() && Fails(session, suspects, target) ? suspects.front() : nullptr;
+  return nullptr;
+}
+
+std::string DescribeInstruction(const llvm::Instruction& instruction, Locator& locator) {
+  const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+  if (call != nullptr && call->isInlineAsm()) return "this inline assembly";
+  std::string name = instruction.getOpcodeName();
+  if (call != nullptr) {
+    name = call->getCalledOperand()->getName();
+  } else if (!instruction.getType()->isVoidTy() || instruction.getNumOperands() > 0) {
+    const bool has_result =
+        !instruction.getType()->isVoidTy() && !llvm::isa<llvm::CmpInst>(instruction);
+    name += " of " + Printed(*(has_result ? &instruction : instruction.getOperand(0))->getType());
+  }
+  if (const auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction)) {
+    name += ", aligned to " + std::to_string(atomic->getAlign().value());
+  }
+  if (const auto scope = llvm::getAtomicSyncScopeID(&instruction);
+      scope && *scope != llvm::SyncScope::System) {
+    name += ", in scope \"" + instruction.getContext().getSyncScopeName(*scope)->str() + "\"";
+  }
+  const std::string written = locator.DescribeOperation(locator.Of(instruction));
+  return written.empty() ? name : written + " (" + name + ")";
 }
 
 }  // namespace kiln

@@ -81,7 +81,7 @@ LogicalResult Expand(const Lowering& lowering) {
 
 LogicalResult Convert(const Lowering& lowering) {
   gpu::GPUModuleOp module = lowering.module;
-  ComputeAtomicResultsInside(module);
+  ComputeAtomicResultsInside(lowering);
   llvm::StringSet<> unwrapped;
   for (auto function : module.getOps<mlir::FunctionOpInterface>()) {
     if (function->getName().getStringRef() == "func.func" &&

@@ -93,14 +93,14 @@ bool IsPrivate(mlir::BaseMemRefType type) {
   return IsIn(type, gpu::AddressSpace::Private, kPrivateSpace);
 }
 
-void ComputeAtomicResultsInside(gpu::GPUModuleOp module) {
-  module.walk([](memref::AtomicYieldOp yield) {
-    Value result = yield.getResult();
-    if (result.getDefiningOp() != nullptr && result.getParentBlock() == yield->getBlock()) return;
+void ComputeAtomicResultsInside(const Lowering& lowering) {
+  lowering.module->walk([&](memref::AtomicYieldOp yield) {
     Builder builder(yield.getLoc(), yield);
-    yield->setOperand(
-        0, mlir::arith::SelectOp::create(builder, IntegerConstant(builder, builder.getI1Type(), 1),
-                                         result, result));
+    const Value result = yield.getResult();
+    // The conversion folds away the arithmetic that changes nothing, but not this.
+    const Value frozen = mlir::LLVM::FreezeOp::create(
+        builder, CastAhead(builder, result, lowering.converter.convertType(result.getType())));
+    yield->setOperand(0, CastAhead(builder, frozen, result.getType()));
   });
 }
 

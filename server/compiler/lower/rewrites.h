@@ -49,7 +49,7 @@ bool PromoteSmallFloats(mlir::gpu::GPUModuleOp module);
 void AllowFastMath(mlir::gpu::GPUModuleOp module);
 
 // Upstream lowers the body of a memref.generic_atomic_rmw only if it computes its result.
-void ComputeAtomicResultsInside(mlir::gpu::GPUModuleOp module);
+void ComputeAtomicResultsInside(const Lowering& lowering);
 
 // Lowers printf and assertions ahead of the vendor's conversion, if there are so many that
 // it would be slow. Control flow must be lowered already.

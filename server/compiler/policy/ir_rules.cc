@@ -1,35 +1,16 @@
-#include <map>
 #include <vector>
 
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/SetVector.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
+#include "server/compiler/ir/call_graph.h"
+#include "server/compiler/ir/kernels.h"
 #include "server/compiler/policy/rules.h"
-#include "server/compiler/translate/checks.h"
 
 namespace kiln {
 namespace {
 
-using Functions = llvm::SmallSetVector<const llvm::Function*, 8>;
 using Patterns = google::protobuf::RepeatedPtrField<std::string>;
-
-// The functions that `user` names: directly, by an alias, or through a table of pointers.
-Functions NamedBy(const llvm::User& user) {
-  Functions named;
-  llvm::SmallSetVector<const llvm::User*, 8> pending;
-  pending.insert(&user);
-  for (size_t i = 0; i < pending.size(); ++i) {
-    for (const llvm::Value* operand : pending[i]->operands()) {
-      if (const auto* function = llvm::dyn_cast<llvm::Function>(operand)) {
-        named.insert(function);
-      } else if (llvm::isa<llvm::Constant>(operand) && !llvm::isa<llvm::ConstantData>(operand)) {
-        pending.insert(llvm::cast<llvm::Constant>(operand));
-      }
-    }
-  }
-  return named;
-}
 
 bool HoldsDouble(const llvm::Type* type) {
   return type->isDoubleTy() ||
@@ -73,7 +54,7 @@ class IrChecker {
       if (!IsKernel(kernel) || !filter.Covers(kernel.getName())) continue;
       covered[&kernel] = kernel.getName();
       uint64_t count = 0;
-      for (const llvm::Function* function : Reach({&kernel})) {
+      for (const llvm::Function* function : calls_.Reach(kernel)) {
         covered.try_emplace(function, kernel.getName());
         count += function->getInstructionCount();
       }
@@ -96,22 +77,6 @@ class IrChecker {
   }
 
  private:
-  const Functions& Callees(const llvm::Function* function) {
-    const auto [entry, is_new] = callees_.try_emplace(function);
-    if (is_new) {
-      for (const llvm::Instruction& instruction : llvm::instructions(*function)) {
-        entry->second.insert_range(NamedBy(instruction));
-      }
-    }
-    return entry->second;
-  }
-
-  Functions Reach(llvm::ArrayRef<const llvm::Function*> starts) {
-    Functions reached(starts.begin(), starts.end());
-    for (size_t i = 0; i < reached.size(); ++i) reached.insert_range(Callees(reached[i]));
-    return reached;
-  }
-
   void CheckFunction(const llvm::Function& function, llvm::StringRef kernel) {
     // Each finding once in a function, at its first instruction.
     llvm::StringSet<> reported;
@@ -149,7 +114,7 @@ class IrChecker {
     for (const llvm::Function* callee : NamedBy(instruction)) {
       CheckCallee(callee->getName(), callee->isIntrinsic(), violate);
       if (hook_.deny_recursion() && !callee->isDeclaration() && !IsKernel(*callee) &&
-          Reach({callee}).contains(instruction.getFunction())) {
+          calls_.Reach(*callee).contains(instruction.getFunction())) {
         violate("deny_recursion", "is recursive, through '" + callee->getName() + "'");
       }
     }
@@ -180,7 +145,7 @@ class IrChecker {
   Locator& locator_;
   const Lists deny_;
   const Lists allow_;
-  std::map<const llvm::Function*, Functions> callees_;
+  CallGraph calls_;
 };
 
 }  // namespace

@@ -6,20 +6,12 @@
 #include "server/compiler/ir/pass_lists.h"
 #include "server/compiler/policy/rules.h"
 #include "server/compiler/policy/stage_io.h"
-#include "server/compiler/runtime/serialize.h"
 #include "server/compiler/translate/checks.h"
 
 namespace kiln {
 namespace {
 
 bool IsLlvmStage(v1::Stage stage) { return stage >= v1::INITIAL && stage <= v1::OPTIMIZED; }
-
-std::string Bytes(mlir::Operation& module, bool may_return) {
-  return PrintStage(module, may_return);
-}
-std::string Bytes(const llvm::Module& module, bool) { return PrintStage(module); }
-std::string Bytes(const std::string& assembly, bool) { return assembly; }
-std::string Bytes(const Object& object, bool) { return object.bytes; }
 
 }  // namespace
 
@@ -39,47 +31,43 @@ std::vector<Rule> PolicyHooks::RulesAt(v1::Stage stage, bool enforced_only) cons
   return rules;
 }
 
-void PolicyHooks::Check(v1::Stage stage, mlir::Operation& module, bool enforced_only) {
-  std::string text;
-  for (const Rule& rule : RulesAt(stage, enforced_only)) {
-    if (rule.hook->verify()) (void)mlir::verify(&module);
-    if (!HasTextRules(rule)) continue;
-    if (text.empty()) text = PrintStage(module, /*with_locations=*/false);
-    const auto locate = [&](size_t offset) { return LocateInText(module, text, offset); };
-    CheckTextRules(rule, text, Syntax::kMlir, locate, locator_);
-  }
+void PolicyHooks::CheckText(const std::vector<Rule>& rules,
+                            llvm::function_ref<std::unique_ptr<StageText>()> print) {
+  if (llvm::none_of(rules, HasTextRules)) return;
+  const std::unique_ptr<StageText> text = print();
+  for (const Rule& rule : llvm::make_filter_range(rules, HasTextRules))
+    CheckTextRules(rule, *text, locator_);
 }
 
-void PolicyHooks::Check(v1::Stage stage, llvm::Module& module, bool enforced_only) {
-  std::string text;
-  for (const Rule& rule : RulesAt(stage, enforced_only)) {
+void PolicyHooks::Check(const std::vector<Rule>& rules, mlir::Operation& module) {
+  for (const Rule& rule : rules) {
+    if (rule.hook->verify()) (void)mlir::verify(&module);
+  }
+  CheckText(rules, [&] { return TextOfMlir(module); });
+}
+
+void PolicyHooks::Check(const std::vector<Rule>& rules, llvm::Module& module) {
+  for (const Rule& rule : rules) {
     if (rule.hook->verify()) (void)Verify(module, session_.location);
     CheckIrRules(rule, module, locator_);
-    if (!HasTextRules(rule)) continue;
-    if (text.empty()) text = PrintStage(module);
-    const auto locate = [&](size_t offset) { return LocateInText(module, text, offset, locator_); };
-    CheckTextRules(rule, text, Syntax::kLlvm, locate, locator_);
   }
+  CheckText(rules, [&] { return TextOfLlvm(module, locator_); });
 }
 
-void PolicyHooks::Check(v1::Stage stage, std::string& assembly, bool enforced_only) {
-  assembly_ = &assembly;
-  const Syntax syntax = backend_.traits->syntax;
-  const auto locate = [&](size_t offset) { return locator_.InAssembly(assembly, syntax, offset); };
-  for (const Rule& rule : RulesAt(stage, enforced_only)) {
-    CheckTextRules(rule, assembly, syntax, locate, locator_);
-  }
+void PolicyHooks::Check(const std::vector<Rule>& rules, std::string& assembly) {
+  CheckText(rules, [&] {
+    return TextOfAssembly(assembly, backend_.traits->syntax, backend_.generated_from, locator_);
+  });
 }
 
-void PolicyHooks::Check(v1::Stage stage, Object& object, bool enforced_only) {
-  object_ = &object;
-  for (const Rule& rule : RulesAt(stage, enforced_only)) CheckBudgets(rule, object, locator_);
+void PolicyHooks::Check(const std::vector<Rule>& rules, Object& object) {
+  for (const Rule& rule : rules) CheckBudgets(rule, object, locator_);
 }
 
 // What the client did to the IR could have brought in what an earlier rule denies.
 void PolicyHooks::RecheckEarlierStages(v1::Stage stage, llvm::Module& module) {
   for (const v1::Stage earlier : {v1::INITIAL, v1::LINKED}) {
-    if (earlier < stage) Check(earlier, module, /*enforced_only=*/true);
+    if (earlier < stage) Check(RulesAt(earlier, /*enforced_only=*/true), module);
   }
 }
 
@@ -118,7 +106,7 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
     if constexpr (kIsLlvm) {
       if (failed(RunPassRules(stage, output, after_replacement))) return failure();
     }
-    Check(stage, output, /*enforced_only=*/false);
+    Check(RulesAt(stage), output);
     return failure(session_.has_errors());
   };
   const auto call_client = [&]() -> LogicalResult {
@@ -127,7 +115,7 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
     call.set_stage(stage);
     call.set_module(session_.module_name);
     call.set_target(session_.target_name);
-    const std::string sent = Bytes(output, /*may_return=*/true);
+    const std::string sent = PrintStage(output, /*with_locations=*/true);
     call.set_data(sent);
     v1::HookReply reply = session_.host.CallClient(std::move(call));
     if (reply.has_reject()) {
@@ -140,40 +128,29 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
     v1::File file;
     file.set_name("<" + v1::Stage_Name(stage) + " hook>");
     file.set_content(std::move(*reply.mutable_replace()));
-    if constexpr (kIsLlvm || std::is_same_v<Output, mlir::Operation>) {
-      if (failed(ReplaceStage(session_, file, backend_, output, locator_))) return failure();
-    } else {
-      output = Output{std::move(*file.mutable_content())};
-    }
+    if (failed(ReplaceStage(session_, file, backend_, output, locator_))) return failure();
     return apply_rules(/*after_replacement=*/true);
   };
 
   const bool ok = succeeded(apply_rules(/*after_replacement=*/false)) && succeeded(call_client());
   if (ok) cleared_ = stage;
+  if constexpr (std::is_same_v<Output, Object>) {
+    if (!ok)
+      session_.result().mutable_rejected_kernels()->Add(output.kernels.begin(),
+                                                        output.kernels.end());
+  }
   // The dump of a stage that was rejected is the one that people want most.
   if (llvm::any_of(RulesAt(stage), [](const Rule& rule) { return rule.hook->capture(); })) {
-    dumps_.push_back(NewOutput(stage, Bytes(output, /*may_return=*/false)));
+    dumps_.push_back(
+        NewOutput(session_, backend_, stage, PrintStage(output, /*with_locations=*/false)));
     dumps_.back().set_dump_stage(stage);
   }
-  if (!ok || stage != schedule_.output_stage) return success(ok);
-  if constexpr (kIsLlvm) {
-    if (!schedule_.stopped && ObjectFormat(session_.options()) == v1::EMIT_BITCODE) {
-      output_ = NewOutput(stage, ToBitcode(output));
-      output_.set_extension("bc");
-      return success();
-    }
-  }
-  output_ = NewOutput(stage, Bytes(output, /*may_return=*/false));
-  return success();
+  return success(ok);
 }
 
 template <typename Output>
 void PolicyHooks::Install(v1::Stage stage, Hook<Output>& hook) {
-  // A fatbin holds the assembly too.
-  const bool is_wanted = stage == schedule_.output_stage ||
-                         (stage == v1::ISA && ObjectFormat(session_.options()) == v1::EMIT_FATBIN);
-  if (is_wanted || !RulesAt(stage).empty() ||
-      llvm::is_contained(session_.job.client_hooks(), stage)) {
+  if (!RulesAt(stage).empty() || llvm::is_contained(session_.job.client_hooks(), stage)) {
     hook = [this, stage](Output& output, EmitError emit_error) {
       return RunStage(stage, output, emit_error);
     };
@@ -190,43 +167,17 @@ Hooks PolicyHooks::MakeHooks() {
   Install(v1::OBJECT, hooks.object);
   if (hooks.initial) {
     hooks.user_linked = [this](llvm::Module& module, EmitError) {
-      Check(v1::INITIAL, module, /*enforced_only=*/true);
+      Check(RulesAt(v1::INITIAL, /*enforced_only=*/true), module);
       return success();
     };
   }
   return hooks;
 }
 
-v1::Output PolicyHooks::NewOutput(v1::Stage stage, std::string data) const {
-  v1::Output output;
-  output.set_module(session_.module_name);
-  output.set_target(session_.target_name);
-  output.set_data(std::move(data));
-  output.set_extension(stage == v1::MLIR    ? "mlir"
-                       : IsLlvmStage(stage) ? "ll"
-                       : stage == v1::ISA   ? backend_.traits->assembly_extension
-                                            : backend_.traits->object_extension);
-  return output;
-}
-
-std::vector<v1::Output> PolicyHooks::TakeDumps() {
-  const bool withheld = llvm::any_of(schedule_.rules, [&](const Rule& rule) {
+bool PolicyHooks::WithholdsDumps() const {
+  return llvm::any_of(schedule_.rules, [&](const Rule& rule) {
     return rule.Binds() && rule.hook->stage() > cleared_;
   });
-  if (!withheld) return std::move(dumps_);
-  return {};
-}
-
-FailureOr<v1::Output> PolicyHooks::TakeOutput() {
-  if (schedule_.output_stage != v1::OBJECT) return std::move(output_);
-  output_.mutable_kernels()->Add(object_->kernels.begin(), object_->kernels.end());
-  if (!schedule_.stopped && ObjectFormat(session_.options()) == v1::EMIT_FATBIN) {
-    FailureOr<std::string> fatbin = backend_.Fatbin(*assembly_, *object_);
-    if (failed(fatbin)) return failure();
-    output_.set_data(std::move(*fatbin));
-    output_.set_extension(backend_.traits->fatbin_extension);
-  }
-  return std::move(output_);
 }
 
 }  // namespace kiln

@@ -1,8 +1,8 @@
-// A unit's rules, dumps, client hooks and output, as `Hooks`.
+// A unit's rules, dumps and client hooks, as `Hooks`.
 //
 // At each stage: pass pipelines run, the client's and then the operator's; every check
 // sees the result; the client's hook is called, and if it replaces the output, all of
-// that happens once more; last, dumps and the unit's output are taken.
+// that happens once more; last, dumps are taken.
 #ifndef KILN_SERVER_COMPILER_POLICY_POLICY_HOOKS_H_
 #define KILN_SERVER_COMPILER_POLICY_POLICY_HOOKS_H_
 
@@ -11,6 +11,7 @@
 
 #include "server/compiler/policy/hooks.h"
 #include "server/compiler/policy/schedule.h"
+#include "server/compiler/policy/stage_text.h"
 
 namespace kiln {
 
@@ -24,10 +25,14 @@ class PolicyHooks {
   Hooks MakeHooks();
 
   // Dumps are withheld until every rule that binds the unit has passed.
-  std::vector<v1::Output> TakeDumps();
+  bool WithholdsDumps() const;
+  std::vector<v1::Output>& dumps() { return dumps_; }
 
-  // The unit's output, once the pipeline has succeeded.
-  FailureOr<v1::Output> TakeOutput();
+  // Takes up a unit that has passed `stage` in another task, which made `dumps`.
+  void Resume(v1::Stage stage, std::vector<v1::Output> dumps) {
+    cleared_ = stage;
+    dumps_ = std::move(dumps);
+  }
 
   // Whether the client changed the unit, so that it cannot be compiled again alike.
   bool replaced() const { return replaced_; }
@@ -39,17 +44,17 @@ class PolicyHooks {
   template <typename Output>
   LogicalResult RunStage(v1::Stage stage, Output& output, EmitError emit_error);
 
-  // `stage` says whose rules; only the operator's if `enforced_only`.
-  void Check(v1::Stage stage, mlir::Operation& module, bool enforced_only);
-  void Check(v1::Stage stage, llvm::Module& module, bool enforced_only);
-  void Check(v1::Stage stage, std::string& assembly, bool enforced_only);
-  void Check(v1::Stage stage, Object& object, bool enforced_only);
+  void Check(const std::vector<Rule>& rules, mlir::Operation& module);
+  void Check(const std::vector<Rule>& rules, llvm::Module& module);
+  void Check(const std::vector<Rule>& rules, std::string& assembly);
+  void Check(const std::vector<Rule>& rules, Object& object);
+  void CheckText(const std::vector<Rule>& rules,
+                 llvm::function_ref<std::unique_ptr<StageText>()> print);
 
   LogicalResult RunPassRules(v1::Stage stage, llvm::Module& module, bool after_replacement);
   void RecheckEarlierStages(v1::Stage stage, llvm::Module& module);
   LogicalResult CheckReplaceable(v1::Stage stage, EmitError emit_error) const;
   std::vector<Rule> RulesAt(v1::Stage stage, bool enforced_only = false) const;
-  v1::Output NewOutput(v1::Stage stage, std::string data) const;
 
   Session& session_;
   const Schedule& schedule_;
@@ -60,9 +65,6 @@ class PolicyHooks {
   // The last stage at which no rule of the operator's failed.
   v1::Stage cleared_ = v1::STAGE_UNSPECIFIED;
   std::vector<v1::Output> dumps_;
-  v1::Output output_;
-  const std::string* assembly_ = nullptr;
-  const Object* object_ = nullptr;
 };
 
 }  // namespace kiln

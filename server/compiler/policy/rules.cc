@@ -36,7 +36,16 @@ void CheckBudgets(const Rule& rule, const Object& object, Locator& locator) {
     };
     const auto check = [&](const char* name, bool is_set, uint64_t limit, uint64_t value,
                            const char* unit) {
-      if (is_set && value > limit) violate(name, "uses " + llvm::Twine(value) + " " + unit, limit);
+      if (!is_set) return;
+      if (value > limit) {
+        violate(name, "uses " + llvm::Twine(value) + " " + unit, limit);
+      } else if (llvm::is_contained(object.unknown_figures.lookup(kernel.name()),
+                                    llvm::StringRef(name).drop_front(4))) {
+        violate(name,
+                llvm::Twine("has ") + unit +
+                    " that the assembler does not count, which counts as any number",
+                limit);
+      }
     };
     check("max_registers", hook.has_max_registers(), hook.max_registers(), kernel.registers(),
           "registers");

@@ -9,6 +9,7 @@
 #include "llvm/IR/Module.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/policy/schedule.h"
+#include "server/compiler/policy/stage_text.h"
 
 namespace kiln {
 
@@ -37,9 +38,7 @@ inline bool HasTextRules(const Rule& rule) {
   return !rule.hook->deny_text().empty() || !rule.hook->require_text().empty();
 }
 
-// `locate` gives the source of an offset into `text`.
-void CheckTextRules(const Rule& rule, std::string_view text, Syntax syntax,
-                    llvm::function_ref<mlir::Location(size_t)> locate, Locator& locator);
+void CheckTextRules(const Rule& rule, StageText& text, Locator& locator);
 
 void CheckBudgets(const Rule& rule, const Object& object, Locator& locator);
 

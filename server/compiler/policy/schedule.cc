@@ -3,6 +3,7 @@
 #include "common/pattern.h"
 #include "common/policy.h"
 #include "server/compiler/ir/pass_lists.h"
+#include "server/compiler/runtime/names.h"
 
 namespace kiln {
 namespace {
@@ -10,6 +11,21 @@ namespace {
 v1::Stage StageOf(v1::Emit format) {
   if (format == v1::EMIT_LLVM || format == v1::EMIT_BITCODE) return v1::OPTIMIZED;
   return format == v1::EMIT_ISA ? v1::ISA : v1::OBJECT;
+}
+
+bool Matches(const v1::Hook& hook, const std::vector<std::string>& chips) {
+  return hook.target().empty() ||
+         llvm::any_of(chips, [pattern = CompilePattern(hook.target())](const std::string& chip) {
+           return RE2::PartialMatch(chip, *pattern);
+         });
+}
+
+// Whether the client gets assembly or IR, which it can make other objects from.
+bool GivesMoreThanObject(const Session& session) {
+  return ObjectFormat(session.options()) != v1::EMIT_BIN ||
+         llvm::any_of(session.job.policy().hooks(), [](const v1::Hook& hook) {
+           return (hook.capture() || hook.stop()) && hook.stage() != v1::OBJECT;
+         });
 }
 
 void CheckPolicy(Session& session, const v1::Policy& policy, bool enforced) {
@@ -28,6 +44,10 @@ void CheckPolicy(Session& session, const v1::Policy& policy, bool enforced) {
     if (hook.stop() && session.options().emit() == v1::EMIT_MLIR) {
       hook_error() << "stop leaves no object for --emit mlir to embed";
     }
+    if (!Matches(hook, AllChips()) && !Matches(hook, {"spirv", "xevm"})) {
+      hook_error() << "the target \"" << hook.target() << "\" matches no chip"
+                   << DidYouMean(hook.target(), AllChips());
+    }
     if (!hook.has_run_passes()) continue;
     if (llvm::Error problem = RunLlvmPipeline(hook.run_passes(), nullptr, nullptr)) {
       hook_error() << "run_passes: " << llvm::toString(std::move(problem));
@@ -40,12 +60,16 @@ void CheckPolicy(Session& session, const v1::Policy& policy, bool enforced) {
 Schedule MakeSchedule(const Session& session) {
   Schedule schedule = {.output_stage = StageOf(ObjectFormat(session.options()))};
   const std::string chip = session.target_name.substr(0, session.target_name.find(':'));
+  const std::vector<std::string> runs_on =
+      session.job.operator_policy().hooks().empty()
+          ? std::vector{chip}
+          : ChipsThatRun(chip, /*as_assembly=*/GivesMoreThanObject(session));
   const v1::Stage requested = schedule.output_stage;
   for (const bool enforced : {false, true}) {
     for (const v1::Hook& hook :
          (enforced ? session.job.operator_policy() : session.job.policy()).hooks()) {
-      if (!hook.target().empty() && !RE2::PartialMatch(chip, *CompilePattern(hook.target())))
-        continue;
+      // A client picks among its own targets by name. The operator guards the hardware.
+      if (!Matches(hook, Rule{&hook, enforced}.Binds() ? runs_on : std::vector{chip})) continue;
       schedule.rules.push_back({&hook, enforced});
       if (hook.stop() && hook.stage() <= requested) {
         schedule.stopped = true;
@@ -99,6 +123,27 @@ LogicalResult CheckSchedule(Session& session, bool from_mlir, bool foreign_targe
     check(static_cast<v1::Stage>(stage), "a client hook", /*enforced=*/false);
   }
   return success(ok);
+}
+
+LogicalResult CheckBypasses(Session& session, const Schedule& schedule, const Backend& backend) {
+  for (const Rule& rule : schedule.rules) {
+    if (!rule.Binds()) continue;
+    const v1::Stage stage = rule.hook->stage();
+    const auto error = [&] {
+      return mlir::emitError(session.location)
+             << "the operator's rule at stage " << v1::Stage_Name(stage) << " ";
+    };
+    if (stage == v1::MLIR && (!session.job.libraries().empty() || !backend.libraries.empty())) {
+      return error() << "can never run on a linked library, which is LLVM IR";
+    }
+    if (stage == v1::OBJECT && !backend.flags_that_change_code.empty() &&
+        GivesMoreThanObject(session)) {
+      return error() << "would pass an object made with '" << backend.flags_that_change_code.front()
+                     << "', and the assembly or IR that is asked for does not hold that flag; use "
+                        "--emit bin without dumps, or state the limit in the kernel";
+    }
+  }
+  return success();
 }
 
 }  // namespace kiln

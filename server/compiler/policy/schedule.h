@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "server/compiler/backend/backend.h"
 #include "server/compiler/runtime/session.h"
 
 namespace kiln {
@@ -39,6 +40,9 @@ LogicalResult CheckPolicies(Session& session);
 
 // Refuses rules and client hooks that the session's unit would never reach.
 LogicalResult CheckSchedule(Session& session, bool from_mlir, bool foreign_target);
+
+// Refuses the options with which code could get past one of the operator's rules.
+LogicalResult CheckBypasses(Session& session, const Schedule& schedule, const Backend& backend);
 
 }  // namespace kiln
 

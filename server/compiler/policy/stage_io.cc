@@ -1,7 +1,5 @@
 #include "server/compiler/policy/stage_io.h"
 
-#include "llvm/IR/AssemblyAnnotationWriter.h"
-#include "llvm/Support/FormattedStream.h"
 #include "server/compiler/ir/device_modules.h"
 #include "server/compiler/ir/reader.h"
 #include "server/compiler/lower/lower.h"
@@ -9,67 +7,31 @@
 #include "server/compiler/translate/translate.h"
 
 namespace kiln {
-namespace {
 
-std::string Print(mlir::Operation& module, bool with_locations,
-                  mlir::AsmState::LocationMap* lines) {
+std::string PrintStage(mlir::Operation& module, bool with_locations,
+                       mlir::AsmState::LocationMap* places) {
   mlir::OpPrintingFlags flags;
   flags.assumeVerified().useLocalScope().enableDebugInfo(with_locations);
-  mlir::AsmState state(&module, flags, lines);
+  mlir::AsmState state(&module, flags, places);
   std::string text;
   llvm::raw_string_ostream stream(text);
   module.print(stream, state);
   return text + "\n";
 }
 
-// Finds the last instruction that starts at or before an offset into the printed module.
-class InstructionFinder : public llvm::AssemblyAnnotationWriter {
- public:
-  explicit InstructionFinder(size_t offset) : offset_(offset) {}
+std::string PrintStage(const llvm::Module& module, bool) { return Printed(module); }
 
-  void emitInstructionAnnot(const llvm::Instruction* instruction,
-                            llvm::formatted_raw_ostream& stream) override {
-    if (stream.tell() <= offset_) found = instruction;
-  }
-
-  const llvm::Instruction* found = nullptr;
-
- private:
-  size_t offset_;
-};
-
-}  // namespace
-
-std::string PrintStage(mlir::Operation& module, bool with_locations) {
-  return Print(module, with_locations, nullptr);
-}
-
-std::string PrintStage(const llvm::Module& module) { return Printed(module); }
-
-mlir::Location LocateInText(mlir::Operation& module, const std::string& text, size_t offset) {
-  mlir::AsmState::LocationMap lines;
-  Print(module, /*with_locations=*/false, &lines);
-  const size_t line = llvm::StringRef(text).take_front(offset).count('\n') + 1;
-  for (const auto& [op, position] : lines) {
-    if (position.first == line && PositionOf(op->getLoc())) return op->getLoc();
-  }
-  return module.getLoc();
-}
-
-mlir::Location LocateInText(const llvm::Module& module, const std::string& text, size_t offset,
-                            Locator& locator) {
-  const Listing listing(text, Syntax::kLlvm);
-  const Listing::Function* function = listing.At(text.data() + offset);
-  if (function == nullptr) return locator.OfSymbol("");
-  InstructionFinder finder(offset);
-  std::string discarded;
-  llvm::raw_string_ostream stream(discarded);
-  module.print(stream, &finder);
-  if (finder.found != nullptr &&
-      finder.found->getFunction()->getName() == llvm::StringRef(function->name)) {
-    return locator.Of(*finder.found);
-  }
-  return locator.OfSymbol(function->name);
+v1::Output NewOutput(const Session& session, const Backend& backend, v1::Stage stage,
+                     std::string data) {
+  v1::Output output;
+  output.set_module(session.module_name);
+  output.set_target(session.target_name);
+  output.set_data(std::move(data));
+  output.set_extension(stage == v1::MLIR        ? "mlir"
+                       : stage <= v1::OPTIMIZED ? "ll"
+                       : stage == v1::ISA       ? backend.traits->assembly_extension
+                                                : backend.traits->object_extension);
+  return output;
 }
 
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
@@ -97,6 +59,32 @@ LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& back
   if (replacement == nullptr) return failure();
   module = std::move(*replacement);
   return Retarget(session, module, backend, /*checks_layout=*/true, locator);
+}
+
+LogicalResult ReplaceStage(Session&, const v1::File& file, Backend& backend, std::string& assembly,
+                           Locator&) {
+  assembly = file.content();
+  backend.generated_from = nullptr;
+  return success();
+}
+
+LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend, Object& object,
+                           Locator&) {
+  const auto error = [&] {
+    return mlir::emitError(session.location)
+           << "what the hook gave in place of the " << backend.traits->object_extension << " ";
+  };
+  const std::optional<llvm::StringSet<>> kernels =
+      backend.KernelsOfLikeObject(file.content(), object.bytes);
+  if (!kernels)
+    return error() << "(" << file.content().size() << " bytes) is no object for " << backend.label
+                   << "; a hook that only checks must print nothing";
+  for (const v1::KernelReport& kernel : object.kernels) {
+    if (!kernels->contains(kernel.name()))
+      return error() << "lacks the kernel '" << kernel.name() << "'";
+  }
+  object = {file.content()};
+  return success();
 }
 
 }  // namespace kiln

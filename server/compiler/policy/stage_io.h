@@ -5,25 +5,33 @@
 #include <string>
 
 #include "llvm/IR/Module.h"
+#include "mlir/IR/AsmState.h"
 #include "mlir/IR/Operation.h"
 #include "server/compiler/backend/backend.h"
 
 namespace kiln {
 
-// `with_locations` is for text that may come back.
-std::string PrintStage(mlir::Operation& module, bool with_locations);
-std::string PrintStage(const llvm::Module& module);
+// `with_locations` is for MLIR that may come back. `places` gets where each operation stands.
+std::string PrintStage(mlir::Operation& module, bool with_locations,
+                       mlir::AsmState::LocationMap* places = nullptr);
+std::string PrintStage(const llvm::Module& module, bool with_locations);
+inline std::string PrintStage(const std::string& assembly, bool) { return assembly; }
+inline std::string PrintStage(const Object& object, bool) { return object.bytes; }
 
-// The source of what stands at `offset` in the text without locations.
-mlir::Location LocateInText(mlir::Operation& module, const std::string& text, size_t offset);
-mlir::Location LocateInText(const llvm::Module& module, const std::string& text, size_t offset,
-                            Locator& locator);
+// An output of the session's unit, with the extension that suits `stage`.
+v1::Output NewOutput(const Session& session, const Backend& backend, v1::Stage stage,
+                     std::string data);
 
-// Reads what a client sent in place of `module`, and checks it as an input would be.
+// Reads what a client sent in place of a stage's output, and checks it as an input would be.
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
                            mlir::Operation& module, Locator& locator);
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
                            llvm::Module& module, Locator& locator);
+
+LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
+                           std::string& assembly, Locator& locator);
+LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend, Object& object,
+                           Locator& locator);
 
 }  // namespace kiln
 

@@ -7,14 +7,16 @@ namespace {
 
 class TextChecker {
  public:
-  TextChecker(const Rule& rule, std::string_view text, Syntax syntax,
-              llvm::function_ref<mlir::Location(size_t)> locate, Locator& locator)
+  TextChecker(const Rule& rule, StageText& stage, Locator& locator)
       : rule_(rule),
         filter_(rule),
-        text_(text),
-        syntax_(syntax),
-        locate_(locate),
-        locator_(locator) {}
+        stage_(stage),
+        listing_(stage.listing()),
+        text_(listing_.text()),
+        locator_(locator) {
+    for (const Listing::Function& function : listing_.functions())
+      by_name_[function.name].push_back(&function);
+  }
 
   // One violation for each function that has the text.
   void Deny(const std::string& source) {
@@ -24,19 +26,19 @@ class TextChecker {
       const std::optional<std::string_view> match = Find(*pattern, text_, from);
       if (!match) return;
       const size_t offset = match->data() - text_.data();
-      const Listing::Function* function = listing().At(text_.data() + offset);
+      const Listing::Function* function = listing_.At(text_.data() + offset);
       const std::string finding =
           "contains `" + Line(offset) + "`, which matches \"" + source + "\"";
       if (function == nullptr) {
         if (filter_.CoversAll() && !std::exchange(reported_outside, true)) {
-          EmitViolation(rule_, "deny_text", locate_(offset), "the module", finding);
+          EmitViolation(rule_, "deny_text", stage_.Locate(offset), "the module", finding);
         }
         from = std::min(text_.find('\n', offset), text_.size()) + 1;
         continue;
       }
       const llvm::StringRef kernel = kernels().lookup(function);
-      if (filter_.CoversAll() || !kernel.empty()) {
-        EmitViolation(rule_, "deny_text", locate_(offset), Subject(function->name, kernel),
+      if (filter_.CoversAll() || !kernel.empty() || IsUnaccounted(*function)) {
+        EmitViolation(rule_, "deny_text", stage_.Locate(offset), Subject(function->name, kernel),
                       finding);
       }
       from = function->text.data() + function->text.size() - text_.data();
@@ -53,9 +55,9 @@ class TextChecker {
       }
       return;
     }
-    for (const Listing::Function& kernel : listing().functions()) {
+    for (const Listing::Function& kernel : listing_.functions()) {
       if (kernel.is_kernel && filter_.Covers(kernel.name) &&
-          llvm::none_of(listing().Reach(kernel), [&](const Listing::Function* function) {
+          llvm::none_of(Reach(kernel), [&](const Listing::Function* function) {
             return Find(*pattern, function->text, 0).has_value();
           })) {
         EmitViolation(rule_, "require_text", locator_.OfSymbol(kernel.name),
@@ -85,38 +87,49 @@ class TextChecker {
         .str();
   }
 
-  const Listing& listing() {
-    if (!listing_) listing_.emplace(text_, syntax_);
-    return *listing_;
+  // A kernel that the IR does not have is only known to reach itself.
+  std::vector<const Listing::Function*> Reach(const Listing::Function& kernel) {
+    const std::optional<std::vector<std::string>> names = stage_.Reach(kernel.name);
+    if (!names) return {&kernel};
+    std::vector<const Listing::Function*> reached;
+    for (const std::string& name : *names) llvm::append_range(reached, by_name_.lookup(name));
+    return reached;
+  }
+
+  // Whether the IR cannot say who runs this text, because a hook or inline assembly wrote its
+  // header. Any covered kernel may run it, then, unless it is the kernel that it says it is.
+  bool IsUnaccounted(const Listing::Function& function) {
+    if (kernels().empty()) return false;
+    if (by_name_[function.name].size() > 1) return true;
+    return !stage_.IsInIr(function.name) &&
+           (!function.is_kernel || stage_.IsInIr(listing_.functions().front().name));
   }
 
   // For each function, a covered kernel that reaches it.
   const llvm::DenseMap<const Listing::Function*, llvm::StringRef>& kernels() {
     if (kernels_) return *kernels_;
     kernels_.emplace();
-    for (const Listing::Function& kernel : listing().functions()) {
+    for (const Listing::Function& kernel : listing_.functions()) {
       if (!kernel.is_kernel || !filter_.Covers(kernel.name)) continue;
-      for (const auto* function : listing().Reach(kernel))
-        kernels_->try_emplace(function, kernel.name);
+      for (const auto* function : Reach(kernel)) kernels_->try_emplace(function, kernel.name);
     }
     return *kernels_;
   }
 
   const Rule& rule_;
   const KernelFilter filter_;
+  StageText& stage_;
+  const Listing& listing_;
   std::string_view text_;
-  Syntax syntax_;
-  llvm::function_ref<mlir::Location(size_t)> locate_;
   Locator& locator_;
-  std::optional<Listing> listing_;
+  llvm::StringMap<llvm::SmallVector<const Listing::Function*, 1>> by_name_;
   std::optional<llvm::DenseMap<const Listing::Function*, llvm::StringRef>> kernels_;
 };
 
 }  // namespace
 
-void CheckTextRules(const Rule& rule, std::string_view text, Syntax syntax,
-                    llvm::function_ref<mlir::Location(size_t)> locate, Locator& locator) {
-  TextChecker checker(rule, text, syntax, locate, locator);
+void CheckTextRules(const Rule& rule, StageText& text, Locator& locator) {
+  TextChecker checker(rule, text, locator);
   for (const std::string& pattern : rule.hook->deny_text()) checker.Deny(pattern);
   for (const std::string& pattern : rule.hook->require_text()) checker.Require(pattern);
 }

@@ -106,8 +106,7 @@ const v1::File* FindIdentity(const Files& files, std::string_view name) {
   return Find(&files, name, /*identity=*/true);
 }
 
-// The replacements. CMakeLists.txt reads the symbols to wrap from this file.
-#define KILN_REPLACES(symbol) asm("__wrap_" symbol)
+// The replacements.
 
 llvm::raw_fd_ostream& Outs() KILN_REPLACES("_ZN4llvm4outsEv");
 llvm::raw_fd_ostream& Outs() {

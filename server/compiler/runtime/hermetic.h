@@ -11,6 +11,10 @@
 
 #include "kiln/v1/kiln.pb.h"
 
+// Has the link call the function so declared in place of `symbol`. CMakeLists.txt collects these
+// from runtime/, and fails the build if nothing calls one any more.
+#define KILN_REPLACES(symbol) asm("__wrap_" symbol)
+
 namespace kiln {
 
 using Files = google::protobuf::RepeatedPtrField<v1::File>;

@@ -44,21 +44,31 @@ Session::Session(const Environment& environment)
       enclosure_(&job.attachments()),
       handler_(&context, [this](mlir::Diagnostic& diagnostic) { Record(diagnostic); }) {}
 
+v1::Diagnostic Session::Describe(v1::Severity severity, mlir::Location place,
+                                 llvm::StringRef message) const {
+  v1::Diagnostic diagnostic;
+  diagnostic.set_severity(severity);
+  diagnostic.set_stage(std::string(StepName(step_)));
+  diagnostic.set_message(ToValidUtf8(message.trim(), kMaxMessageBytes));
+  diagnostic.set_module(module_name);
+  diagnostic.set_target(target_name);
+  const mlir::FileLineColRange own = PositionOf(place);
+  if (const mlir::FileLineColRange position = own ? own : PositionOf(location)) {
+    diagnostic.set_file(ToValidUtf8(position.getFilename().strref(), kMaxMessageBytes));
+    diagnostic.set_line(position.getStartLine());
+    diagnostic.set_column(position.getStartColumn());
+  }
+  return diagnostic;
+}
+
+void Session::Adopt(const v1::Diagnostic& warning) {
+  recorded_.insert(warning.SerializeAsString());
+  *result_.add_diagnostics() = warning;
+}
+
 void Session::Record(mlir::Diagnostic& diagnostic) {
   const auto convert = [&](const mlir::Diagnostic& from) {
-    v1::Diagnostic to;
-    to.set_severity(SeverityOf(from.getSeverity()));
-    to.set_stage(std::string(StepName(step_)));
-    to.set_message(ToValidUtf8(llvm::StringRef(from.str()).trim(), kMaxMessageBytes));
-    to.set_module(module_name);
-    to.set_target(target_name);
-    const mlir::FileLineColRange own = PositionOf(from.getLocation());
-    if (const mlir::FileLineColRange position = own ? own : PositionOf(location)) {
-      to.set_file(ToValidUtf8(position.getFilename().strref(), kMaxMessageBytes));
-      to.set_line(position.getStartLine());
-      to.set_column(position.getStartColumn());
-    }
-    return to;
+    return Describe(SeverityOf(from.getSeverity()), from.getLocation(), from.str());
   };
   size_t& count = diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error ? errors_ : warnings_;
   if (count > kMaxDiagnostics) return;
@@ -126,7 +136,7 @@ task::TaskResult Session::Run(llvm::function_ref<LogicalResult()> work) {
     result_.set_tainted(true);
     const std::string last_words = printed.empty() ? "" : "\n" + printed;
     if (crash->kind == Crash::Kind::kOutOfMemory) {
-      EmitLimit(location) << "the compile reached the memory limit";
+      EmitLimit(location) << "the compile reached the memory limit; raise kilnd's --max-job-memory";
     } else if (crash->kind == Crash::Kind::kFatalError) {
       // LLVM goes on after an error, and what it then gives up on is the same fault.
       if (!has_errors()) mlir::emitError(location) << WithoutDump(crash->what) << last_words;

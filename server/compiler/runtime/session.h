@@ -43,6 +43,13 @@ class Session : public Environment {
   Step step() const { return step_; }
   bool has_errors() const { return errors_ > 0; }
 
+  // A diagnostic of the current step, not recorded.
+  v1::Diagnostic Describe(v1::Severity severity, mlir::Location place,
+                          llvm::StringRef message) const;
+
+  // Records a warning from an earlier task of the same unit. It is not given a second time.
+  void Adopt(const v1::Diagnostic& warning);
+
   // An error that makes the outcome OUTCOME_LIMIT.
   mlir::InFlightDiagnostic EmitLimit(mlir::Location location);
 

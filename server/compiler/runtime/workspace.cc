@@ -40,13 +40,17 @@ Workspace::~Workspace() { Tidy(); }
 void Workspace::Tidy() {
   // Later objects refer to earlier ones, as a module does to its context.
   while (!kept_.empty()) kept_.pop_back();
-  if (context_bytes_ > kMaxContextBytes) context_.reset();
+  if (context_ != nullptr && (context_bytes_ > kMaxContextBytes || !context_->IsPristine()))
+    context_.reset();
+  user_libraries_.Trim();
   if (idle_machines_.size() > kMaxIdleMachines) idle_machines_.clear();
   for (auto& [key, machine] : used_machines_) {
+    // The optimizer only reads its machine, but for the options that a function can set.
+    machine.target->Options = machine.options;
     if (machine.generator == nullptr) continue;
+    // Code generation leaves counters in one: of call sequences, and of sections.
     machine.generator.reset();
-    // An NVPTX machine numbers call sequences across all the modules that it compiles.
-    if (machine.target->getTargetTriple().isNVPTX()) machine.target = MakeMachine(key.first);
+    machine.target = MakeMachine(key.first);
     machine.generator = std::make_unique<CodeGenerator>(*machine.target);
   }
   idle_machines_.merge(used_machines_);
@@ -64,28 +68,16 @@ void Workspace::Prepare() {
   for (auto& [key, machine] : idle_machines_) {
     if (machine.generator != nullptr) machine.generator->SetUp();
   }
-  if (context_ != nullptr) return;
   TakeContext(/*bare=*/false);
-  for (const char* name : {"gpu", "llvm", "nvvm", "rocdl"}) context_->getOrLoadDialect(name);
 }
 
 mlir::MLIRContext& Workspace::TakeContext(bool bare) {
   if (bare) return *Keep(MakeContext());
   if (context_ == nullptr) {
-    context_ = MakeContext();
+    context_ = std::make_unique<WarmContext>();
     context_bytes_ = 0;
   }
-  return *context_;
-}
-
-void Workspace::WillParse(llvm::StringRef source) {
-  // Bytecode spells these out too. Any struct that is not plainly a literal one counts.
-  bool names_something = source.contains("resource");
-  for (llvm::StringRef rest = source; !rest.empty() && !names_something;) {
-    rest = rest.split("struct").second;
-    names_something = !rest.empty() && !rest.starts_with("<(") && !rest.starts_with("<packed (");
-  }
-  context_bytes_ += names_something ? kMaxContextBytes + 1 : source.size();
+  return context_->get();
 }
 
 Workspace::Machine& Workspace::TakeMachine(const MachineSpec& spec, bool for_generator) {
@@ -93,6 +85,7 @@ Workspace::Machine& Workspace::TakeMachine(const MachineSpec& spec, bool for_gen
     return used_machines_.insert(std::move(idle))->second;
   }
   Machine machine = {MakeMachine(spec)};
+  machine.options = machine.target->Options;
   if (for_generator) machine.generator = std::make_unique<CodeGenerator>(*machine.target);
   return used_machines_.emplace(std::pair(spec, for_generator), std::move(machine))->second;
 }

@@ -1,5 +1,5 @@
-// What a Compiler keeps between tasks. Nothing in it can change a result: what a task
-// has left marks on is thrown away, and its successor built ahead.
+// What a Compiler keeps between tasks. Nothing in it can change a result: whatever a task
+// may have changed is thrown away, and a new one is built while the worker is idle.
 #ifndef KILN_SERVER_COMPILER_RUNTIME_WORKSPACE_H_
 #define KILN_SERVER_COMPILER_RUNTIME_WORKSPACE_H_
 
@@ -12,6 +12,8 @@
 #include "mlir/IR/MLIRContext.h"
 #include "server/compiler/runtime/code_generator.h"
 #include "server/compiler/runtime/library_slices.h"
+#include "server/compiler/runtime/user_libraries.h"
+#include "server/compiler/runtime/warm_context.h"
 
 namespace kiln {
 
@@ -41,9 +43,8 @@ class Workspace {
   // what some passes do depends on that.
   mlir::MLIRContext& TakeContext(bool bare);
 
-  // To be told of all that is parsed into the context. Types and attributes are values,
-  // so a context serves many tasks, until one names a struct or a resource in it.
-  void WillParse(llvm::StringRef source);
+  // A context keeps all that is parsed into it, so it is replaced after a while.
+  void WillParse(llvm::StringRef source) { context_bytes_ += source.size(); }
 
   // A target machine that is the caller's until the next `Prepare` or `Tidy`.
   llvm::TargetMachine& NewMachine(const MachineSpec& spec);
@@ -66,10 +67,13 @@ class Workspace {
   void Abandon();
 
   LibrarySlices& libraries() { return libraries_; }
+  UserLibraries& user_libraries() { return user_libraries_; }
 
  private:
   struct Machine {
     std::unique_ptr<llvm::TargetMachine> target;
+    // As the machine was made.
+    llvm::TargetOptions options;
     // Null unless the machine serves one.
     std::unique_ptr<CodeGenerator> generator;
   };
@@ -79,7 +83,8 @@ class Workspace {
   Machine& TakeMachine(const MachineSpec& spec, bool for_generator);
 
   LibrarySlices libraries_;
-  std::unique_ptr<mlir::MLIRContext> context_;
+  UserLibraries user_libraries_;
+  std::unique_ptr<WarmContext> context_;
   // What has been parsed into it, all of which it holds on to.
   size_t context_bytes_ = 0;
   Machines idle_machines_;

@@ -205,7 +205,8 @@ void ReportUndefined(const llvm::Module& module, const Backend& backend, v1::Sev
       diagnostic << "the " << backend.traits->name << " device libraries have none of that name";
     } else if (name == "malloc" || name == "free") {
       diagnostic << backend.traits->name
-                 << " chips have no heap for memref.alloc; use memref.alloca or shared memory, or "
+                 << " chips have no heap for memref.alloc, memref.realloc or memref.dealloc; use "
+                    "memref.alloca or shared memory, or "
                     "attach a library that has one with --link";
     } else if (name == "printf") {
       diagnostic << "a GPU has no C library: use gpu.printf";

@@ -25,7 +25,8 @@ void CheckInitializerSize(Session& session, LLVM::GlobalOp global) {
   if (bytes <= session.job.max_output_bytes()) return;
   session.EmitLimit(global.getLoc())
       << "the initializer of @" << global.getName() << " takes " << bytes
-      << " bytes of memory, over the output limit of " << session.job.max_output_bytes();
+      << " bytes of memory, over the output limit of " << session.job.max_output_bytes()
+      << "; raise kilnd's --max-output-size";
 }
 
 void CheckTopLevel(Session& session, mlir::gpu::GPUModuleOp module, const Backend& backend) {

@@ -1,26 +1,46 @@
 #include "server/compiler/translate/user_libraries.h"
 
+#include "common/ir_format.h"
+#include "llvm/Bitcode/BitcodeReader.h"
 #include "server/compiler/ir/link.h"
+#include "server/compiler/ir/llvm_passes.h"
 #include "server/compiler/ir/reader.h"
+#include "server/compiler/runtime/serialize.h"
 #include "server/compiler/translate/checks.h"
 #include "server/compiler/translate/data_layout.h"
 #include "server/compiler/translate/repairs.h"
-#include "common/ir_format.h"
 
 namespace kiln {
 namespace {
 
-// Gives null after an error, which names the library and quotes nothing from it.
-std::unique_ptr<llvm::Module> ReadLibrary(Session& session, const v1::File& file,
-                                          const llvm::Module& user) {
-  const auto error = [&] {
-    return mlir::emitError(session.location) << "library '" << file.name() << "' ";
-  };
+// The library as verified bitcode. Gives null after an error, which quotes nothing from it.
+const std::string* CheckLibrary(Session& session, const v1::File& file, const llvm::Module& user) {
+  UserLibraries& known = session.workspace.user_libraries();
+  if (const std::string* bitcode = known.Find(file.content(), user.getDataLayoutStr()))
+    return bitcode;
   if (!file.content().empty() && !IsLlvmIr(file.content())) {
-    error() << "is neither LLVM bitcode nor LLVM IR";
+    mlir::emitError(session.location)
+        << "library '" << file.name() << "' is neither LLVM bitcode nor LLVM IR";
     return nullptr;
   }
-  return ReadLlvm(session, file, user.getContext(), user.getDataLayoutStr());
+  // A context of its own, so that the unit's is the same whether or not this ran.
+  llvm::LLVMContext context;
+  bool quiet = true;
+  NoteDiagnostics(context, quiet);
+  const std::unique_ptr<llvm::Module> library =
+      ReadLlvm(session, file, context, user.getDataLayoutStr());
+  if (library == nullptr ||
+      failed(Verify(*library, mlir::FileLineColLoc::get(&session.context, file.name(), 0, 0))))
+    return nullptr;
+  // One for another kind of chip is passed over or refused for that reason.
+  const bool may_be_linked =
+      library->getTargetTriple().empty() ||
+      library->getTargetTriple().getArch() == user.getTargetTriple().getArch();
+  if (may_be_linked && failed(CheckDataLayout(*library, user.getDataLayout(), session.location,
+                                              "library '" + file.name() + "'")))
+    return nullptr;
+  return &known.Add(file.content(), user.getDataLayoutStr(),
+                    ToBitcode(*library, /*for_reloading=*/true));
 }
 
 }  // namespace
@@ -31,8 +51,10 @@ LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, Backend&
   for (const v1::File& file : session.job.libraries()) files.push_back(&file);
   llvm::append_range(files, backend.libraries);
   for (const v1::File* file : files) {
-    std::unique_ptr<llvm::Module> library = ReadLibrary(session, *file, module);
-    if (library == nullptr) return failure();
+    const std::string* bitcode = CheckLibrary(session, *file, module);
+    if (bitcode == nullptr) return failure();
+    std::unique_ptr<llvm::Module> library =
+        llvm::cantFail(llvm::getLazyBitcodeModule({*bitcode, file->name()}, module.getContext()));
     const llvm::Triple& triple = library->getTargetTriple();
     if (!triple.empty() && triple.getArch() != module.getTargetTriple().getArch()) {
       if (mixed_vendors && triple.isGPU() && !llvm::is_contained(backend.libraries, file)) continue;
@@ -40,12 +62,7 @@ LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, Backend&
              << "library '" << file->name() << "' is for '" << triple.str()
              << "', and the target is '" << module.getTargetTriple().str() << "'";
     }
-    if (failed(Verify(*library, mlir::FileLineColLoc::get(&session.context, file->name(), 0, 0))) ||
-        failed(CheckDataLayout(*library, module.getDataLayout(), session.location,
-                               "library '" + file->name() + "'")) ||
-        failed(LinkLibrary(module, std::move(library)))) {
-      return failure();
-    }
+    if (failed(LinkLibrary(module, std::move(library)))) return failure();
   }
   if (files.empty()) return success();
   for (const llvm::Function& function : module) {

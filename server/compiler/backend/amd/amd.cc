@@ -2,14 +2,17 @@
 
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/Constants.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/TargetParser/TargetParser.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "server/compiler/backend/amd/block_sizes.h"
 #include "server/compiler/backend/amd/libraries.h"
 #include "server/compiler/backend/amd/lowering.h"
+#include "server/compiler/backend/amd/metadata.h"
 #include "server/compiler/backend/amd/repairs.h"
 #include "server/compiler/backend/amd/settings.h"
 #include "server/compiler/backend/amd/tools.h"
+#include "server/compiler/backend/elf.h"
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/runtime/names.h"
@@ -109,15 +112,65 @@ class AmdBackend : public Backend {
   }
 
   std::string GenerateCode(llvm::Module& module) override {
+    generated_from = &module;
     return session_.workspace.NewGenerator(machine).Run(module);
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
-    return AssembleHsaco(session_, assembly, machine, locator);
+    FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
+    if (failed(relocatable)) return failure();
+    LinkResult linked = LinkHsaco(session_, {std::move(*relocatable)});
+    if (!linked.log.empty())
+      Emit(linked.hsaco.empty() ? v1::ERROR : v1::WARNING, session_.location) << linked.log;
+    if (linked.hsaco.empty()) return failure();
+    std::optional<Object> object = ReadHsaco(std::move(linked.hsaco), generated_from);
+    if (!object)
+      return mlir::emitError(session_.location)
+             << "the assembly must have exactly one .amdgpu_metadata block";
+    return std::move(*object);
   }
 
-  FailureOr<std::string> Fatbin(const std::string&, const Object& object) override {
-    return object.bytes;
+  std::optional<llvm::StringSet<>> KernelsOfLikeObject(const std::string& bytes,
+                                                       const std::string& original) const override {
+    const std::optional<Object> object = IsSameKindOfElf(bytes, original, llvm::ELF::EF_AMDGPU_MACH)
+                                             ? ReadHsaco(bytes, nullptr)
+                                             : std::nullopt;
+    if (!object) return std::nullopt;
+    llvm::StringSet<> names;
+    for (const v1::KernelReport& kernel : object->kernels) names.insert(kernel.name());
+    return names;
+  }
+
+  bool CanDivide(const llvm::Module& module, task::Piece& piece) const override {
+    // Inline assembly can define macros and symbols for the kernels that follow.
+    const bool has_assembly = llvm::any_of(module, [](const llvm::Function& function) {
+      return llvm::any_of(llvm::instructions(function), [](const llvm::Instruction& instruction) {
+        const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+        return call != nullptr && call->isInlineAsm();
+      });
+    });
+    piece.set_target_attribute(Printed(ROCDLTargetAttr::get(
+        &session_.context, machine.opt_level, machine.triple, machine.chip, machine.features)));
+    return !has_assembly;
+  }
+
+  FailureOr<Object> AssemblePiece(const std::string& assembly, Locator& locator) override {
+    FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
+    if (failed(relocatable)) return failure();
+    return Object{std::move(*relocatable)};
+  }
+
+  std::optional<Object> Link(std::vector<Object> pieces) override {
+    std::vector<std::string> relocatables;
+    relocatables.reserve(pieces.size());
+    for (Object& piece : pieces) relocatables.push_back(std::move(piece.bytes));
+    if (!MergeMetadata(relocatables)) return std::nullopt;
+    LinkResult linked = LinkHsaco(session_, std::move(relocatables));
+    return linked.log.empty() ? ReadHsaco(std::move(linked.hsaco), nullptr) : std::nullopt;
+  }
+
+  FailureOr<std::string> Fatbin(const std::string&, const std::string& object) override {
+    return object;
   }
 
  private:
@@ -207,6 +260,9 @@ const VendorTraits kAmd = {
     .assembly_extension = "s",
     .object_extension = "hsaco",
     .fatbin_extension = "hsaco",
+    .fatbin_holds_assembly = false,
+    .describes_kernels_in_mlir = true,
+    .trial = {"gfx942", "__ocml_exp_f32"},
 };
 
 const std::vector<std::string>& AmdChips() {
@@ -221,6 +277,17 @@ const std::vector<std::string>& AmdChips() {
     return names;
   }();
   return *chips;
+}
+
+bool AmdCodeRunsOn(llvm::StringRef target, llvm::StringRef chip) {
+  // From LLVM's guide to the AMDGPU back end.
+  if (target == "gfx9-generic")
+    return llvm::is_contained({"gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"}, chip);
+  if (target == "gfx9-4-generic") return chip == "gfx942" || chip == "gfx950";
+  const AMDGPU::IsaVersion family = AMDGPU::getIsaVersion(target);
+  const AMDGPU::IsaVersion own = AMDGPU::getIsaVersion(chip);
+  return target.ends_with("-generic") && own.Major == family.Major &&
+         (own.Minor == family.Minor || own.Major == 11);
 }
 
 mlir::Attribute AmdTargetForChip(Session& session, llvm::StringRef chip) {

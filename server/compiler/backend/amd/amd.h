@@ -14,6 +14,9 @@ extern const VendorTraits kAmd;
 // Every chip that LLVM can make code objects for.
 const std::vector<std::string>& AmdChips();
 
+// Whether `target` is a generic chip that stands for `chip`.
+bool AmdCodeRunsOn(llvm::StringRef target, llvm::StringRef chip);
+
 // `chip` may be a target ID, such as "gfx90a:xnack-". Gives null, and no error, for
 // an unknown chip.
 mlir::Attribute AmdTargetForChip(Session& session, llvm::StringRef chip);

@@ -10,12 +10,17 @@
 
 namespace kiln {
 
-FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
-                                const MachineSpec& machine, Locator& locator);
+// Gives a relocatable object.
+FailureOr<std::string> AssembleAmdgpu(Session& session, const std::string& assembly,
+                                      const MachineSpec& machine, Locator& locator);
 
-// One report for each kernel that both the metadata and the symbols of `hsaco` name.
-// Gives nothing unless it has exactly one note of metadata.
-std::optional<std::vector<v1::KernelReport>> ReadHsacoReports(const std::string& hsaco);
+struct LinkResult {
+  // Empty if the link failed.
+  std::string hsaco;
+  std::string log;
+};
+
+LinkResult LinkHsaco(Session& session, std::vector<std::string> relocatables);
 
 }  // namespace kiln
 

@@ -1,7 +1,8 @@
+#include "server/compiler/backend/nvidia/flags.h"
+
 #include <re2/re2.h>
 
 #include "llvm/ADT/StringExtras.h"
-#include "server/compiler/backend/nvidia/tools.h"
 
 namespace kiln {
 
@@ -42,6 +43,17 @@ FailureOr<std::vector<std::string>> CheckAssemblerFlags(const std::vector<std::s
     checked.push_back((name + "=" + value).str());
   }
   return checked;
+}
+
+bool ChangesCode(const std::string& flag) {
+  static const RE2 only_prints(
+      "--(disable-warnings|suppress-[-a-z]+-warning|verbose|warn-on-[-a-z]+|warning-as-error)|-(v|"
+      "w|Werror|warn-[-a-z]+)");
+  return !RE2::FullMatch(flag, only_prints);
+}
+
+bool MakesRelocatable(const std::vector<std::string>& flags) {
+  return llvm::is_contained(flags, "-c") || llvm::is_contained(flags, "--compile-only");
 }
 
 }  // namespace kiln

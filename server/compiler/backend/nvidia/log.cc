@@ -2,37 +2,37 @@
 
 #include <re2/re2.h>
 
-#include "llvm/Object/ELFObjectFile.h"
+#include "server/compiler/backend/elf.h"
+#include "server/compiler/ir/call_graph.h"
 
 namespace kiln {
 namespace {
 
 constexpr int kMaxMessages = 100;
 
-// The number before `unit` in `line`, or 0.
-uint64_t Figure(llvm::StringRef line, llvm::StringRef unit) {
+// The number before `unit` in `line`, if it has one.
+std::optional<uint64_t> Figure(llvm::StringRef line, llvm::StringRef unit) {
   uint64_t value = 0;
   const size_t end = line.find(unit);
-  if (end != llvm::StringRef::npos)
-    (void)line.take_front(end).rsplit(' ').second.getAsInteger(10, value);
+  if (end == llvm::StringRef::npos ||
+      !llvm::to_integer(line.take_front(end).rsplit(' ').second, value))
+    return std::nullopt;
   return value;
 }
 
-// The assembler says nothing of these; the figure that it gives is for one frame.
-bool HasUnboundedStack(const Listing& listing, const Listing::Function& kernel) {
-  const auto has = [](const Listing::Function& function, std::string_view word) {
-    return function.text.find(word) != std::string_view::npos;
-  };
-  if (!has(kernel, "call")) return has(kernel, "\talloca.u");
-  return llvm::any_of(listing.Reach(kernel), [&](const Listing::Function* function) {
-    return has(*function, "\talloca.u") || has(*function, ".callprototype") ||
-           listing.IsRecursive(*function);
-  });
-}
+// What the log says of one function.
+struct Figures {
+  std::optional<uint64_t> frame;
+  std::optional<uint64_t> spills;
+  std::optional<uint64_t> registers;
+  // The log leaves these out where they are 0.
+  uint64_t shared = 0;
+  uint64_t whole_stack = 0;
+};
 
 llvm::StringMap<uint64_t> CodeSizes(const std::string& cubin) {
   llvm::StringMap<uint64_t> sizes;
-  const auto elf = llvm::expectedToOptional(llvm::object::ELF64LEObjectFile::create({cubin, ""}));
+  const std::optional<Elf> elf = OpenElf(cubin);
   if (!elf) return sizes;
   for (const llvm::object::SectionRef section : elf->sections()) {
     llvm::StringRef name = llvm::expectedToOptional(section.getName()).value_or("");
@@ -52,6 +52,7 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
   static const RE2 message(R"(ptxas (?:.*?line (\d+); )?(error|fatal|warning|info)\s*: (.*))",
                            RE2::Latin1);
   static const RE2 function_name(R"((?:function|entry) '?([\w$]+))", RE2::Latin1);
+  const Listing listing(ptx, Syntax::kPtx);
   int count = 0;
   for (const llvm::StringRef line : llvm::split(log, '\n')) {
     std::string number;
@@ -65,7 +66,7 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
     std::string function;
     mlir::Location location = session.location;
     if (size_t parsed = 0; llvm::to_integer(number, parsed)) {
-      location = locator.InAssemblyLine(ptx, Syntax::kPtx, parsed);
+      location = locator.InAssemblyLine(listing, parsed);
     } else if (RE2::PartialMatch(text, function_name, &function)) {
       location = locator.OfSymbol(function);
     }
@@ -76,44 +77,68 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
   }
 }
 
-std::vector<v1::KernelReport> ReadKernelReports(llvm::StringRef log, const std::string& ptx,
-                                                const std::string& cubin) {
-  llvm::StringMap<v1::KernelReport> figures;
-  std::vector<llvm::StringRef> kernels;
-  v1::KernelReport* current = nullptr;
+void ReadKernelReports(llvm::StringRef log, const ReportSources& sources, Object& object) {
+  llvm::StringMap<Figures> figures;
+  Figures* current = nullptr;
   for (const llvm::StringRef line : llvm::split(log, '\n')) {
-    const llvm::StringRef kernel = line.split("Compiling entry function '").second;
-    if (!kernel.empty()) kernels.push_back(kernel.split('\'').first);
     if (const llvm::StringRef name = line.split("Function properties for ").second; !name.empty()) {
       current = &figures[name.trim()];
     } else if (current != nullptr && line.contains(" bytes stack frame")) {
-      current->set_stack_bytes(Figure(line, " bytes stack frame"));
-      current->set_spill_bytes(Figure(line, " bytes spill stores"));
+      // A function is compiled again for each kernel that calls it.
+      current->frame = std::max(current->frame, Figure(line, " bytes stack frame"));
+      current->spills = std::max(current->spills, Figure(line, " bytes spill stores"));
     } else if (current != nullptr && line.contains(": Used ")) {
-      current->set_registers(Figure(line, " registers"));
-      current->set_shared_bytes(Figure(line, " bytes smem"));
-      current->set_stack_bytes(
-          std::max(current->stack_bytes(), Figure(line, " bytes cumulative stack size")));
+      current->registers = Figure(line, " registers");
+      current->shared = Figure(line, " bytes smem").value_or(0);
+      current->whole_stack = Figure(line, " bytes cumulative stack size").value_or(0);
     }
   }
-  const llvm::StringMap<uint64_t> sizes = CodeSizes(cubin);
-  const Listing listing(ptx, Syntax::kPtx);
-  // A definition follows its declaration, and so replaces it here.
-  llvm::StringMap<const Listing::Function*> listed;
-  for (const Listing::Function& function : listing.functions()) listed[function.name] = &function;
-  std::vector<v1::KernelReport> reports;
-  for (const llvm::StringRef name : kernels) {
-    if (!sizes.contains(name)) continue;
-    v1::KernelReport& report = reports.emplace_back(figures.lookup(name));
-    report.set_name(name.str());
+  // Of assembly that a hook wrote, nothing is known but what its text holds.
+  static const RE2 grows_stack(R"(\b(call|alloca)\b)", RE2::Latin1);
+  const bool may_call = sources.module == nullptr && RE2::PartialMatch(sources.ptx, grows_stack);
+  const llvm::StringMap<uint64_t> sizes = CodeSizes(object.bytes);
+  CallGraph calls;
+  for (const std::string& name : CubinKernels(object.bytes)) {
+    const Figures own = figures.lookup(name);
+    const llvm::Function* kernel =
+        sources.module != nullptr ? sources.module->getFunction(name) : nullptr;
+    // One that inline assembly defines is not in the module.
+    const bool has_unknown_callees = kernel == nullptr && (may_call || sources.module != nullptr);
+    v1::KernelReport& report = object.kernels.emplace_back();
+    report.set_unbounded_stack(kernel != nullptr ? calls.HasUnboundedStack(*kernel)
+                                                 : has_unknown_callees);
+    uint64_t spills = own.spills.value_or(0);
+    for (const llvm::Function* callee : kernel != nullptr ? calls.Reach(*kernel) : Functions()) {
+      if (callee != kernel) spills += figures.lookup(SymbolName(*callee)).spills.value_or(0);
+    }
+    report.set_name(name);
+    report.set_registers(own.registers.value_or(0));
+    report.set_spill_bytes(spills);
+    report.set_stack_bytes(std::max(own.frame.value_or(0), own.whole_stack));
+    report.set_shared_bytes(own.shared);
     report.set_code_bytes(sizes.lookup(name));
-    report.set_unbounded_stack(!listed.contains(name) || HasUnboundedStack(listing, *listed[name]));
+    // In relocatable code, it is the linker that adds up what a kernel and its callees need.
+    if (!own.frame || !own.spills || !own.registers || !sizes.contains(name) ||
+        sources.is_relocatable) {
+      object.unknown_figures[name] = {"registers", "spill_bytes", "stack_bytes", "shared_bytes",
+                                      "code_bytes"};
+    } else if (has_unknown_callees) {
+      object.unknown_figures[name] = {"spill_bytes"};
+    }
   }
-  // The assembler's threads finish in any order.
-  std::ranges::sort(reports, {}, [&](const v1::KernelReport& report) {
-    return std::pair(listed.lookup(report.name()), std::string_view(report.name()));
-  });
-  return reports;
+}
+
+std::vector<std::string> CubinKernels(const std::string& cubin) {
+  constexpr uint8_t kEntryPoint = 0x10;
+  std::vector<std::string> names;
+  const std::optional<Elf> elf = OpenElf(cubin);
+  if (!elf) return names;
+  for (const llvm::object::ELFSymbolRef symbol : elf->symbols()) {
+    if (symbol.getELFType() == llvm::ELF::STT_FUNC && (symbol.getOther() & kEntryPoint) != 0) {
+      names.push_back(llvm::expectedToOptional(symbol.getName()).value_or("").str());
+    }
+  }
+  return names;
 }
 
 }  // namespace kiln

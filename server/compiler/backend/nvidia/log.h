@@ -13,9 +13,17 @@ namespace kiln {
 void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& session,
                         Locator& locator);
 
-// One report for each kernel that the cubin really holds, in the order of the PTX.
-std::vector<v1::KernelReport> ReadKernelReports(llvm::StringRef log, const std::string& ptx,
-                                                const std::string& cubin);
+struct ReportSources {
+  const std::string& ptx;
+  // What the PTX was generated from, or null.
+  const llvm::Module* module;
+  bool is_relocatable;
+};
+
+// Gives `object` a report for each of the kernels in its bytes.
+void ReadKernelReports(llvm::StringRef log, const ReportSources& sources, Object& object);
+
+std::vector<std::string> CubinKernels(const std::string& cubin);
 
 }  // namespace kiln
 

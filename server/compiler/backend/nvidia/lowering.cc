@@ -1,6 +1,7 @@
 #include "server/compiler/backend/nvidia/lowering.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
 #include "mlir/Dialect/LLVMIR/BasicPtxBuilderInterface.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -27,6 +28,19 @@ void ConvertHandleTypes(gpu::GPUModuleOp module) {
     if (llvm::isa<nvgpu::DeviceAsyncTokenType>(type)) return mlir::IntegerType::get(context, 32);
     if (llvm::isa<nvgpu::MBarrierTokenType, nvgpu::WarpgroupMatrixDescriptorType>(type))
       return mlir::IntegerType::get(context, 64);
+    if (const auto barriers = llvm::dyn_cast<nvgpu::MBarrierGroupType>(type))
+      return nvgpu::getMBarrierMemrefType(context, barriers);
+    if (const auto sums = llvm::dyn_cast<nvgpu::WarpgroupAccumulatorType>(type)) {
+      // Each thread has two columns' worth of every 64 rows.
+      const mlir::VectorType all = sums.getFragmented();
+      const auto repeat = [&](mlir::Type member, int64_t count) {
+        return LLVM::LLVMStructType::getLiteral(context,
+                                                llvm::SmallVector<mlir::Type>(count, member));
+      };
+      return repeat(
+          repeat(all.getElementType(), all.getDimSize(1) * all.getElementTypeBitWidth() / 64),
+          all.getDimSize(0) / 64);
+    }
     return std::nullopt;
   });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,

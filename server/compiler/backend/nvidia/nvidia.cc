@@ -3,11 +3,15 @@
 #include <re2/re2.h>
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "server/compiler/backend/elf.h"
+#include "server/compiler/backend/nvidia/flags.h"
+#include "server/compiler/backend/nvidia/log.h"
 #include "server/compiler/backend/nvidia/lowering.h"
 #include "server/compiler/backend/nvidia/repairs.h"
 #include "server/compiler/backend/nvidia/tools.h"
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/ir/address_spaces.h"
+#include "server/compiler/ir/kernels.h"
 #include "server/compiler/ir/link.h"
 #include "server/compiler/locate/line_tables.h"
 #include "server/compiler/runtime/names.h"
@@ -19,6 +23,11 @@ using mlir::NVVM::NVVMTargetAttr;
 
 constexpr char kTriple[] = "nvptx64-nvidia-cuda";
 constexpr uint64_t kMaxStackBytes = 512 << 10;
+// With fewer kernels, the assembler's threads cost more than they save.
+constexpr size_t kMinKernelsForThreads = 8;
+// With threads it holds every kernel in memory at once, at over a megabyte each.
+constexpr size_t kMaxKernelsForThreads = 400;
+constexpr size_t kMaxBytesForThreads = size_t{4} << 20;
 constexpr char kLibdevice[] = "libdevice.10.bc";
 
 const llvm::MCSubtargetInfo& Tables() {
@@ -129,11 +138,11 @@ class NvidiaBackend : public Backend {
 
   bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const override {
     return DriverFunctions().contains(symbol.getName()) || symbol.getName() == "__nvvm_reflect" ||
-           symbol.getAddressSpace() == kSharedSpace || llvm::is_contained(flags_, "-c") ||
-           llvm::is_contained(flags_, "--compile-only");
+           symbol.getAddressSpace() == kSharedSpace || MakesRelocatable(flags_);
   }
 
   std::string GenerateCode(llvm::Module& module) override {
+    generated_from = &module;
     LimitDebugInfo(module);
     if (!session_.options().unordered_atomics()) FenceAtomics(module, session_.workspace, machine);
     WidenOddIntegers(module);
@@ -143,11 +152,60 @@ class NvidiaBackend : public Backend {
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
+    const size_t kernels = generated_from != nullptr ? KernelNames(*generated_from).size() : 0;
+    // The cubin notes the number of threads, so that must not depend on the server.
+    const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
+                          assembly.size() <= kMaxBytesForThreads;
+    return AssembleWith(threaded ? "--split-compile=4" : nullptr, assembly, locator);
+  }
+
+  std::optional<llvm::StringSet<>> KernelsOfLikeObject(const std::string& bytes,
+                                                       const std::string& original) const override {
+    if (!IsSameKindOfElf(bytes, original, llvm::ELF::EF_CUDA_SM_MASK)) return std::nullopt;
+    llvm::StringSet<> names;
+    names.insert_range(CubinKernels(bytes));
+    return names;
+  }
+
+  bool CanDivide(const llvm::Module&, task::Piece& piece) const override {
+    piece.set_target_attribute(Printed(NVVMTargetAttr::get(
+        &session_.context, machine.opt_level, machine.triple, machine.chip, machine.features)));
+    v1::Options& options = *piece.mutable_options();
+    options.set_flush_to_zero(session_.options().flush_to_zero());
+    options.set_unordered_atomics(session_.options().unordered_atomics());
+    options.mutable_assembler_flags()->Add(flags_.begin(), flags_.end());
+    // Only these are known to mean the same for pieces.
+    return llvm::all_of(flags_that_change_code, [](llvm::StringRef flag) {
+      return flag.contains("-maxrregcount=") || flag.contains("-fmad=");
+    });
+  }
+
+  // This mode gives the code of a whole program, in an object that can still be linked.
+  FailureOr<Object> AssemblePiece(const std::string& assembly, Locator& locator) override {
+    return AssembleWith("-ewp", assembly, locator);
+  }
+
+  std::optional<Object> Link(std::vector<Object> pieces) override {
+    Object linked = {LinkCubins(machine.chip, pieces)};
+    for (const Object& piece : pieces) llvm::append_range(linked.kernels, piece.kernels);
+    if (CubinKernels(linked.bytes).size() != linked.kernels.size()) return std::nullopt;
+    return linked;
+  }
+
+  FailureOr<std::string> Fatbin(const std::string& assembly, const std::string& object) override {
+    return MakeFatbin(session_, machine.chip, assembly, object);
+  }
+
+ private:
+  FailureOr<Object> AssembleWith(const char* extra_flag, const std::string& assembly,
+                                 Locator& locator) {
     std::vector<std::string> flags = {"-arch", machine.chip, "--opt-level",
                                       std::to_string(machine.opt_level)};
     if (line_info_) flags.emplace_back("-lineinfo");
     llvm::append_range(flags, flags_);
-    FailureOr<Object> object = AssemblePtx(session_, assembly, std::move(flags), locator);
+    if (extra_flag != nullptr) flags.emplace_back(extra_flag);
+    FailureOr<Object> object =
+        AssemblePtx(session_, assembly, std::move(flags), generated_from, locator);
     if (failed(object)) return failure();
     for (const v1::KernelReport& kernel : object->kernels) {
       if (kernel.stack_bytes() <= kMaxStackBytes) continue;
@@ -159,11 +217,6 @@ class NvidiaBackend : public Backend {
     return object;
   }
 
-  FailureOr<std::string> Fatbin(const std::string& assembly, const Object& object) override {
-    return MakeFatbin(session_, machine.chip, assembly, object.bytes);
-  }
-
- private:
   // The assembler refuses DWARF sections in optimized code.
   void LimitDebugInfo(llvm::Module& module) {
     if (machine.opt_level == 0) return;
@@ -256,6 +309,9 @@ const VendorTraits kNvidia = {
     .assembly_extension = "ptx",
     .object_extension = "cubin",
     .fatbin_extension = "fatbin",
+    .fatbin_holds_assembly = true,
+    .describes_kernels_in_mlir = false,
+    .trial = {"sm_90", "__nv_expf"},
 };
 
 const std::vector<std::string>& NvidiaChips() {
@@ -270,6 +326,14 @@ const std::vector<std::string>& NvidiaChips() {
     return names;
   }();
   return *chips;
+}
+
+bool NvidiaCodeRunsOn(llvm::StringRef target, llvm::StringRef chip, bool as_ptx) {
+  const unsigned made_for = ComputeCapability(target);
+  const unsigned own = ComputeCapability(chip);
+  // The suffix "a" ties code to one chip, and "f" to its family.
+  if (made_for == 0 || target.ends_with("a")) return own == made_for;
+  return own >= made_for && (own / 10 == made_for / 10 || (as_ptx && !target.ends_with("f")));
 }
 
 mlir::Attribute NvidiaTargetForChip(Session& session, llvm::StringRef chip) {
@@ -295,7 +359,8 @@ std::unique_ptr<Backend> MakeNvidiaBackend(Session& session, mlir::Attribute att
   }
 
   const int level = options.has_opt_level() ? static_cast<int>(options.opt_level()) : target.getO();
-  auto backend = std::make_unique<NvidiaBackend>(session, std::move(*flags));
+  auto backend = std::make_unique<NvidiaBackend>(session, *flags);
+  llvm::copy_if(*flags, std::back_inserter(backend->flags_that_change_code), ChangesCode);
   backend->traits = &kNvidia;
   backend->label = target.getChip();
   backend->attribute = NVVMTargetAttr::get(
@@ -318,9 +383,9 @@ v1::Vendor DescribeNvidia(Workspace& workspace) {
   vendor.set_name(kNvidia.name.str());
   vendor.set_tools(AssemblerVersion());
   if (vendor.tools().empty() || !workspace.libraries().Has(kLibdevice)) {
-    vendor.set_missing(
-        std::string(vendor.tools().empty() ? "nvPTXCompiler and nvFatbin" : "libdevice") +
-        " of CUDA 13" + kHowToGetToolkits);
+    vendor.set_missing(std::string(vendor.tools().empty() ? "nvPTXCompiler, nvJitLink and nvFatbin"
+                                                          : "libdevice") +
+                       " of CUDA 13" + kHowToGetToolkits);
   }
   for (const std::string& chip : NvidiaChips()) {
     if (AssemblerKnowsChip(chip)) vendor.add_chips(chip);

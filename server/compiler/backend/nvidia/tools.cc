@@ -1,20 +1,16 @@
 #include "server/compiler/backend/nvidia/tools.h"
 
 #include <nvFatbin.h>
+#include <nvJitLink.h>
 #include <nvPTXCompiler.h>
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "server/compiler/backend/nvidia/flags.h"
 #include "server/compiler/backend/nvidia/log.h"
 
 namespace kiln {
 namespace {
-
-// With fewer kernels, the assembler's threads cost more than they save.
-constexpr size_t kMinKernelsForThreads = 8;
-// With threads it holds every kernel in memory at once, at over a megabyte each.
-constexpr size_t kMaxKernelsForThreads = 400;
-constexpr size_t kMaxBytesForThreads = size_t{4} << 20;
 
 struct Assembled {
   nvPTXCompileResult status;
@@ -56,7 +52,7 @@ std::string AssemblerVersion() {
   unsigned major = 0;
   unsigned minor = 0;
   nvPTXCompilerGetVersion(&major, &minor);
-  return llvm::formatv("nvPTXCompiler and nvFatbin {0}.{1}", major, minor);
+  return llvm::formatv("nvPTXCompiler, nvJitLink and nvFatbin {0}.{1}", major, minor);
 }
 
 bool AssemblerKnowsChip(const std::string& chip) {
@@ -72,20 +68,16 @@ bool AssemblerKnowsPtx(unsigned version) {
 }
 
 FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
-                              std::vector<std::string> flags, Locator& locator) {
+                              std::vector<std::string> flags, const llvm::Module* source,
+                              Locator& locator) {
   if (!llvm::is_contained(flags, "-v") && !llvm::is_contained(flags, "--verbose")) {
     flags.emplace_back("-v");
   }
-  const size_t kernels = llvm::StringRef(ptx).count(".entry ");
-  const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
-                        ptx.size() <= kMaxBytesForThreads;
-  // The cubin notes the count, so it must not depend on the server.
-  if (threaded) flags.emplace_back("--split-compile=4");
-
   Assembled assembled = RunAssembler(ptx, flags);
   ReportAssemblerLog(assembled.errors + "\n" + assembled.info, ptx, session, locator);
   if (assembled.status == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY) {
-    return session.EmitLimit(session.location) << "the assembler reached the memory limit";
+    return session.EmitLimit(session.location)
+           << "the assembler reached the memory limit; raise kilnd's --max-job-memory";
   }
   if (session.has_errors()) return failure();
   if (assembled.cubin.empty()) {
@@ -93,8 +85,25 @@ FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
            << "nvPTXCompiler failed with code " << assembled.status << ": " << assembled.errors;
   }
   Object object = {std::move(assembled.cubin)};
-  object.kernels = ReadKernelReports(assembled.info, ptx, object.bytes);
+  ReadKernelReports(assembled.info, {ptx, source, MakesRelocatable(flags)}, object);
   return object;
+}
+
+std::string LinkCubins(const std::string& chip, const std::vector<Object>& cubins) {
+  const std::string arch = "-arch=" + chip;
+  std::array options = {arch.c_str(), "-no-cache"};
+  nvJitLinkHandle handle = nullptr;
+  bool ok = nvJitLinkCreate(&handle, options.size(), options.data()) == NVJITLINK_SUCCESS;
+  const llvm::scope_exit destroy([&] { nvJitLinkDestroy(&handle); });
+  for (const Object& cubin : cubins) {
+    ok = ok && nvJitLinkAddData(handle, NVJITLINK_INPUT_CUBIN, cubin.bytes.data(),
+                                cubin.bytes.size(), "piece") == NVJITLINK_SUCCESS;
+  }
+  size_t size = 0;
+  ok = ok && nvJitLinkComplete(handle) == NVJITLINK_SUCCESS &&
+       nvJitLinkGetLinkedCubinSize(handle, &size) == NVJITLINK_SUCCESS;
+  std::string linked(size, '\0');
+  return ok && nvJitLinkGetLinkedCubin(handle, linked.data()) == NVJITLINK_SUCCESS ? linked : "";
 }
 
 FailureOr<std::string> MakeFatbin(Session& session, llvm::StringRef chip, const std::string& ptx,

@@ -1,4 +1,4 @@
-// nvPTXCompiler and nvFatbin, which a build may lack.
+// nvPTXCompiler, nvJitLink and nvFatbin, which a build may lack.
 #ifndef KILN_SERVER_COMPILER_BACKEND_NVIDIA_TOOLS_H_
 #define KILN_SERVER_COMPILER_BACKEND_NVIDIA_TOOLS_H_
 
@@ -17,12 +17,13 @@ bool AssemblerKnowsChip(const std::string& chip);
 // `version` is ten times the number: 87 for PTX 8.7.
 bool AssemblerKnowsPtx(unsigned version);
 
-// Splits `flags` at white space, and refuses any that is not on the allow list.
-FailureOr<std::vector<std::string>> CheckAssemblerFlags(const std::vector<std::string>& flags,
-                                                        mlir::Location location);
-
+// `source` is the module that the PTX was generated from, or null.
 FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
-                              std::vector<std::string> flags, Locator& locator);
+                              std::vector<std::string> flags, const llvm::Module* source,
+                              Locator& locator);
+
+// Gives nothing if the link fails.
+std::string LinkCubins(const std::string& chip, const std::vector<Object>& cubins);
 
 FailureOr<std::string> MakeFatbin(Session& session, llvm::StringRef chip, const std::string& ptx,
                                   const std::string& cubin);

@@ -1,4 +1,4 @@
-// Stands for nvidia_tools.cc in a build without the CUDA toolkit.
+// Stands for tools.cc in a build without the CUDA toolkit.
 #include "server/compiler/backend/nvidia/tools.h"
 #include "server/compiler/backend/target_checks.h"
 
@@ -7,8 +7,8 @@ namespace {
 
 LogicalResult EmitAbsent(Session& session) {
   return mlir::emitError(session.location)
-         << "this server can make PTX (--emit isa) but no cubins: it lacks nvPTXCompiler and "
-            "nvFatbin"
+         << "this server can make PTX (--emit isa) but no cubins: it lacks nvPTXCompiler, "
+            "nvJitLink and nvFatbin"
          << kHowToGetToolkits;
 }
 
@@ -17,10 +17,11 @@ LogicalResult EmitAbsent(Session& session) {
 std::string AssemblerVersion() { return ""; }
 bool AssemblerKnowsChip(const std::string&) { return false; }
 bool AssemblerKnowsPtx(unsigned) { return false; }
+std::string LinkCubins(const std::string&, const std::vector<Object>&) { return ""; }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 FailureOr<Object> AssemblePtx(Session& session, const std::string&, std::vector<std::string>,
-                              Locator&) {
+                              const llvm::Module*, Locator&) {
   return EmitAbsent(session);
 }
 

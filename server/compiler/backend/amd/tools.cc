@@ -1,3 +1,5 @@
+#include "server/compiler/backend/amd/tools.h"
+
 #include <mutex>
 
 #include "lld/Common/Driver.h"
@@ -14,7 +16,6 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/VirtualFileSystem.h"
-#include "server/compiler/backend/amd/tools.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -58,13 +59,17 @@ std::string RunAssembler(const llvm::TargetMachine& machine, const std::string& 
   return parser->Run(/*NoInitialTextSection=*/false) ? "" : std::string(bytes);
 }
 
-FailureOr<std::string> Assemble(Session& session, const std::string& assembly,
-                                const MachineSpec& spec, Locator& locator) {
+}  // namespace
+
+FailureOr<std::string> AssembleAmdgpu(Session& session, const std::string& assembly,
+                                      const MachineSpec& spec, Locator& locator) {
   const llvm::TargetMachine& machine = session.workspace.NewMachine(spec);
+  std::optional<Listing> listing;
   const auto report = [&](const llvm::SMDiagnostic& diagnostic) {
     if (diagnostic.getKind() > llvm::SourceMgr::DK_Warning) return;
+    if (!listing) listing.emplace(assembly, Syntax::kAmdgpu);
     Emit(diagnostic.getKind() == llvm::SourceMgr::DK_Error ? v1::ERROR : v1::WARNING,
-         locator.InAssemblyLine(assembly, Syntax::kAmdgpu, std::max(diagnostic.getLineNo(), 0)))
+         locator.InAssemblyLine(*listing, std::max(diagnostic.getLineNo(), 0)))
         << diagnostic.getMessage() << ", in assembly `" << diagnostic.getLineContents().trim()
         << "`"
         << (diagnostic.getMessage().starts_with("Could not find inc")
@@ -76,48 +81,31 @@ FailureOr<std::string> Assemble(Session& session, const std::string& assembly,
   return object;
 }
 
-FailureOr<std::string> RunLinker(Session& session, std::string relocatable) {
+LinkResult LinkHsaco(Session& session, std::vector<std::string> relocatables) {
   // lld has one global context.
   static std::mutex turn;
   static bool usable = true;
   Files files;
-  v1::File& input = *files.Add();
-  input.set_name("kernel.o");
-  input.set_content(std::move(relocatable));
+  std::vector<const char*> arguments = {
+      "ld.lld", "-shared", "-o", "-", "--threads=1", "--no-undefined", "--no-dependent-libraries"};
+  for (std::string& relocatable : relocatables) {
+    v1::File& input = *files.Add();
+    input.set_name("kernel" + std::to_string(files.size()) + ".o");
+    input.set_content(std::move(relocatable));
+    arguments.push_back(input.name().c_str());
+  }
   Enclosure enclosure(&files);
   std::string log;
   llvm::raw_string_ostream log_stream(log);
   llvm::raw_string_ostream output(enclosure.out);
 
   const std::lock_guard lock(turn);
-  if (!usable) {
-    return mlir::emitError(session.location)
-           << "lld has crashed in this process; restart the server";
-  }
+  if (!usable) return {.log = "lld has crashed in this process; restart the server"};
   const lld::Result result =
-      lld::lldMain({"ld.lld", "-shared", "kernel.o", "-o", "-", "--threads=1", "--no-undefined",
-                    "--no-dependent-libraries"},
-                   output, log_stream, {{lld::Gnu, &lld::elf::link}});
+      lld::lldMain(arguments, output, log_stream, {{lld::Gnu, &lld::elf::link}});
   usable = result.canRunAgain;
   if (!usable) session.result().set_tainted(true);
-  if (!log.empty()) Emit(result.retCode == 0 ? v1::WARNING : v1::ERROR, session.location) << log;
-  if (result.retCode != 0) return failure();
-  return std::move(enclosure.out);
-}
-
-}  // namespace
-
-FailureOr<Object> AssembleHsaco(Session& session, const std::string& assembly,
-                                const MachineSpec& machine, Locator& locator) {
-  FailureOr<std::string> bytes = Assemble(session, assembly, machine, locator);
-  if (succeeded(bytes)) bytes = RunLinker(session, std::move(*bytes));
-  if (failed(bytes)) return failure();
-  std::optional<std::vector<v1::KernelReport>> kernels = ReadHsacoReports(*bytes);
-  if (!kernels) {
-    return mlir::emitError(session.location)
-           << "the assembly must have exactly one .amdgpu_metadata block";
-  }
-  return Object{std::move(*bytes), std::move(*kernels)};
+  return {result.retCode == 0 ? std::move(enclosure.out) : "", std::move(log)};
 }
 
 }  // namespace kiln

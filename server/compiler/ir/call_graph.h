@@ -1,0 +1,40 @@
+// Which functions of a module can reach which.
+#ifndef KILN_SERVER_COMPILER_IR_CALL_GRAPH_H_
+#define KILN_SERVER_COMPILER_IR_CALL_GRAPH_H_
+
+#include <map>
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/IR/Module.h"
+
+namespace kiln {
+
+using Functions = llvm::SmallSetVector<const llvm::Function*, 8>;
+
+// The functions that `user` names: directly, by an alias, or through a table of pointers.
+Functions NamedBy(const llvm::User& user);
+
+// To take a function's address counts as calling it. The module must not change meanwhile.
+class CallGraph {
+ public:
+  const Functions& Callees(const llvm::Function& function);
+
+  // `start` first, and then all that it can reach.
+  Functions Reach(const llvm::Function& start);
+
+  // Whether the kernel can reach a cycle of calls, a call through a pointer, or an allocation
+  // on the stack at run time.
+  bool HasUnboundedStack(const llvm::Function& kernel);
+
+ private:
+  std::map<const llvm::Function*, Functions> callees_;
+  // A function that is still being looked at counts as unbounded: to meet it again is a cycle.
+  std::map<const llvm::Function*, bool> unbounded_;
+};
+
+// The name that the assembly and the object give to a function.
+std::string SymbolName(const llvm::Function& function);
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_IR_CALL_GRAPH_H_

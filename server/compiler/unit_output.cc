@@ -1,0 +1,56 @@
+#include "server/compiler/unit_output.h"
+
+#include "server/compiler/policy/stage_io.h"
+#include "server/compiler/runtime/serialize.h"
+
+namespace kiln {
+
+template <typename Output>
+void UnitOutput::After(Hook<Output>& hook, std::function<void(Output&)> take) {
+  hook = [this, before = std::move(hook), take = std::move(take)](Output& output,
+                                                                  EmitError emit_error) {
+    if (before && (failed(before(output, emit_error)) || session_.has_errors())) return failure();
+    take(output);
+    return success();
+  };
+}
+
+void UnitOutput::Attach(Hooks& hooks) {
+  const v1::Stage stage = schedule_.output_stage;
+  const auto print = [this, stage](auto& output) {
+    output_ = NewOutput(session_, backend_, stage, PrintStage(output, /*with_locations=*/false));
+  };
+  if (is_fatbin_with_assembly())
+    After<std::string>(hooks.isa, [this](std::string& assembly) { assembly_ = assembly; });
+  if (stage == v1::MLIR) {
+    After<mlir::Operation>(hooks.mlir, print);
+  } else if (stage == v1::ISA) {
+    After<std::string>(hooks.isa, print);
+  } else if (stage == v1::OBJECT) {
+    After<Object>(hooks.object, [this, print](Object& object) {
+      print(object);
+      output_.mutable_kernels()->Add(object.kernels.begin(), object.kernels.end());
+    });
+  } else if (!schedule_.stopped && ObjectFormat(session_.options()) == v1::EMIT_BITCODE) {
+    After<llvm::Module>(hooks.optimized, [this](llvm::Module& module) {
+      output_.set_data(ToBitcode(module));
+      output_.set_extension("bc");
+    });
+  } else {
+    After<llvm::Module>(stage == v1::INITIAL  ? hooks.initial
+                        : stage == v1::LINKED ? hooks.linked
+                                              : hooks.optimized,
+                        print);
+  }
+}
+
+FailureOr<v1::Output> UnitOutput::Take() {
+  if (!is_fatbin()) return std::move(output_);
+  FailureOr<std::string> fatbin = backend_.Fatbin(assembly_, output_.data());
+  if (failed(fatbin)) return failure();
+  output_.set_data(std::move(*fatbin));
+  output_.set_extension(backend_.traits->fatbin_extension);
+  return std::move(output_);
+}
+
+}  // namespace kiln

@@ -1,0 +1,45 @@
+#ifndef KILN_SERVER_COMPILER_UNIT_OUTPUT_H_
+#define KILN_SERVER_COMPILER_UNIT_OUTPUT_H_
+
+#include <string>
+
+#include "server/compiler/policy/hooks.h"
+#include "server/compiler/policy/schedule.h"
+
+namespace kiln {
+
+// Takes from the pipeline what the request asked for.
+class UnitOutput {
+ public:
+  UnitOutput(Session& session, const Schedule& schedule, Backend& backend)
+      : session_(session), schedule_(schedule), backend_(backend) {}
+
+  // Adds to `hooks`, so that a stage's output is taken once the hook there has passed it.
+  void Attach(Hooks& hooks);
+
+  // Whether the output holds the assembly beside the object.
+  bool is_fatbin_with_assembly() const {
+    return is_fatbin() && backend_.traits->fatbin_holds_assembly;
+  }
+
+  // Once the pipeline has succeeded.
+  FailureOr<v1::Output> Take();
+
+ private:
+  template <typename Output>
+  void After(Hook<Output>& hook, std::function<void(Output&)> take);
+
+  bool is_fatbin() const {
+    return !schedule_.stopped && ObjectFormat(session_.options()) == v1::EMIT_FATBIN;
+  }
+
+  Session& session_;
+  const Schedule& schedule_;
+  Backend& backend_;
+  v1::Output output_;
+  std::string assembly_;
+};
+
+}  // namespace kiln
+
+#endif  // KILN_SERVER_COMPILER_UNIT_OUTPUT_H_
