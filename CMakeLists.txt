@@ -14,6 +14,8 @@ set(KILN_RESOURCE_DIR ${PROJECT_BINARY_DIR}/lib/kiln)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 
 option(KILN_BUILD_TESTS "Build the tests and the benchmark" ON)
+# Debian's interpreter, which sees the packages of cmake/deps/*.apt.
+set(KILN_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that packs the wheel and runs the tests")
 
 add_compile_options(-Wall -Wextra -Wno-missing-designated-field-initializers
   -Wno-missing-field-initializers -ffunction-sections -fdata-sections)

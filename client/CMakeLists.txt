@@ -8,9 +8,11 @@ target_precompile_headers(kiln_client PRIVATE <filesystem> <future> <absl/status
   <absl/strings/str_cat.h> <kiln/v1/kiln.grpc.pb.h>)
 
 add_library(kiln_cli STATIC
-  cli/command_line.cc cli/compile.cc cli/console.cc cli/depfile.cc cli/destination.cc
-  cli/diagnostics.cc cli/file_writer.cc cli/flags.cc cli/hook_command.cc cli/json.cc
-  cli/reporter.cc cli/run.cc cli/tables.cc cli/worker.cc cli/worker_channel.cc)
+  cli/chunks.cc cli/command_line.cc cli/compile.cc cli/console.cc cli/content.cc cli/depfile.cc
+  cli/destination.cc cli/diagnostics.cc cli/diff.cc cli/file_writer.cc cli/flags.cc
+  cli/hook_command.cc cli/json.cc cli/opt_passes.cc cli/python_bridge.cc cli/reporter.cc
+  cli/run.cc cli/tables.cc cli/worker.cc cli/worker_channel.cc
+  cli/weights/bytecode.cc cli/weights/held_weights.cc cli/weights/text.cc cli/weights/weight.cc)
 kiln_generate_protos(kiln_cli ROOT ${PROJECT_SOURCE_DIR} OUTPUT_DIR ${PROJECT_BINARY_DIR}
   PROTOS client/cli/worker_protocol.proto)
 target_link_libraries(kiln_cli PUBLIC kiln_client)
@@ -22,3 +24,5 @@ add_executable(kiln cli/main.cc)
 target_link_libraries(kiln PRIVATE kiln_cli kiln_static_grpc)
 set_target_properties(kiln PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 target_link_options(kiln PRIVATE -static -fuse-ld=lld LINKER:--gc-sections)
+
+add_subdirectory(python)

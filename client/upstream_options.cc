@@ -7,9 +7,7 @@
 #include "common/text.h"
 
 namespace kiln {
-namespace {
 
-// Splits at `separators` outside quotes and braces, and drops empty pieces.
 absl::StatusOr<std::vector<std::string>> SplitOutsideQuotes(std::string_view text,
                                                             std::string_view separators) {
   std::vector<std::string> pieces(1);
@@ -20,8 +18,10 @@ absl::StatusOr<std::vector<std::string>> SplitOutsideQuotes(std::string_view tex
       if (c == quote) quote = 0;
     } else if (c == '"' || c == '\'') {
       quote = c;
-    } else if (c == '{' || c == '}') {
-      depth += c == '{' ? 1 : -1;
+    } else if (c == '{' || c == '(') {
+      ++depth;
+    } else if (c == '}' || c == ')') {
+      --depth;
     } else if (depth == 0 && separators.find(c) != std::string_view::npos) {
       pieces.emplace_back();
       continue;
@@ -29,22 +29,20 @@ absl::StatusOr<std::vector<std::string>> SplitOutsideQuotes(std::string_view tex
     pieces.back() += c;
   }
   if (quote != 0 || depth != 0) {
-    return absl::InvalidArgumentError("unbalanced quotes or braces in: " + std::string(text));
+    return absl::InvalidArgumentError("unbalanced quotes or brackets in: " + std::string(text));
   }
   std::erase(pieces, "");
   return pieces;
 }
 
-std::string Unquote(absl::string_view value) {
-  value = absl::StripAsciiWhitespace(value);
+std::string Unquote(const std::string& text) {
+  absl::string_view value = absl::StripAsciiWhitespace(text);
   if (value.size() >= 2) {
     const std::string ends{value.front(), value.back()};
     if (ends == "\"\"" || ends == "''" || ends == "{}") value = value.substr(1, value.size() - 2);
   }
   return std::string(absl::StripAsciiWhitespace(value));
 }
-
-}  // namespace
 
 absl::StatusOr<UpstreamOptions> ParseUpstreamOptions(std::string_view text) {
   UpstreamOptions options;

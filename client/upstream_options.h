@@ -21,6 +21,13 @@ struct UpstreamOptions {
 
 inline constexpr char kToolkitWarning[] = "toolkit= is ignored: the server's own toolkit is used";
 
+// Splits at `separators` outside quotes, braces and parentheses, and drops empty pieces.
+absl::StatusOr<std::vector<std::string>> SplitOutsideQuotes(std::string_view text,
+                                                            std::string_view separators);
+
+// `text` without the spaces, and one pair of quotes or braces, around it.
+std::string Unquote(const std::string& text);
+
 // Parses `key=value key={a value} l=a,b`, as mlir-opt does.
 absl::StatusOr<UpstreamOptions> ParseUpstreamOptions(std::string_view text);
 

@@ -30,7 +30,11 @@ install(FILES client/completion/kiln.bash DESTINATION share/bash-completion/comp
 install(FILES client/completion/_kiln DESTINATION share/zsh/vendor-completions)
 install(DIRECTORY docs examples DESTINATION share/doc/kiln)
 install(FILES README.md DESTINATION share/doc/kiln OPTIONAL)
-include(Licenses)
+block()
+  # The Python wheel takes this component alone.
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME licenses)
+  include(Licenses)
+endblock()
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_SOURCE_GENERATOR "")

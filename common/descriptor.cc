@@ -1,7 +1,9 @@
 #include "common/descriptor.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
@@ -27,6 +29,10 @@ bool WriteAll(int fd, std::string_view data) {
 }
 
 bool ReadAll(int fd, size_t limit, std::string& content) {
+  // Growing by steps would copy a large file, and hold it twice for a moment.
+  if (struct stat info{}; fstat(fd, &info) == 0 && S_ISREG(info.st_mode)) {
+    content.reserve(content.size() + std::min<size_t>(info.st_size, limit));
+  }
   std::array<char, 1 << 16> block;
   for (ssize_t size; (size = read(fd, block.data(), block.size())) != 0;) {
     if (size < 0 && !ShouldTryAgain(fd, POLLIN)) return false;

@@ -2,9 +2,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# Debian's interpreter, which sees the packages of cmake/deps/test.apt.
-set(KILN_PYTHON /usr/bin/python3 CACHE FILEPATH "The Python that runs the end-to-end tests")
-
 # The API's messages, for the tests that call the server directly.
 file(GLOB api ${PROJECT_SOURCE_DIR}/proto/kiln/v1/*.proto)
 set(python_dir ${CMAKE_CURRENT_BINARY_DIR}/python)

@@ -9,6 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/flags.h"
+#include "client/cli/opt_passes.h"
+#include "common/allowed_passes.h"
 
 namespace kiln::cli {
 namespace {
@@ -31,6 +33,12 @@ std::string Overview() {
          "Without --server or KILN_SERVER, a private daemon is started on demand.\n";
 }
 
+// The app's own flags are ruled out first, which saves compiling the list of passes.
+bool IsPassFlag(const CLI::App& app, const std::string& name) {
+  return name.size() > 1 && app.get_option_no_throw("--" + name) == nullptr &&
+         RE2::FullMatch(name, AllowedMlirPasses());
+}
+
 // mlir-opt takes any flag with one dash or two, and a pass with or without options.
 void RespellUpstreamFlags(const CLI::App& app, std::vector<std::string>& arguments) {
   for (size_t i = 0; i < arguments.size() && arguments[i] != "--"; ++i) {
@@ -38,8 +46,13 @@ void RespellUpstreamFlags(const CLI::App& app, std::vector<std::string>& argumen
     if (word.starts_with("-o=")) word.replace(0, 2, "--output");
     const std::string name = word.substr(0, word.find('='));
     if (name.size() > 2 && app.get_option_no_throw("-" + name) != nullptr) word.insert(0, "-");
-    if (word == "--gpu-module-to-binary" || word == "--gpu-module-to-binary=") {
-      word = "--gpu-module-to-binary= ";
+    for (const std::string pass : {kToBinaryPass, kNvvmPipeline}) {
+      if (word == "--" + pass || word == "--" + pass + "=") word = "--" + pass + "= ";
+    }
+    if (word == "--split-input-file") word += std::string("=") + kDefaultSplitMarker;
+    if (const size_t start = word.starts_with("--") ? 2 : 1;
+        word.starts_with('-') && IsPassFlag(app, word.substr(start, word.find('=') - start))) {
+      word.replace(0, start, "--pass=");
     }
     const CLI::Option* flag = word.starts_with('-') ? app.get_option_no_throw(word) : nullptr;
     if (flag != nullptr && flag->get_items_expected_min() > 0) ++i;
@@ -66,6 +79,9 @@ const char* FindConflict(const Invocation& call) {
   const v1::Options& options = call.request.options();
   if (options.has_mlir() && options.emit() != v1::EMIT_MLIR) {
     return "--object-format, --section, --emit-bytecode and --mlir-print-* need --emit mlir";
+  }
+  if (!call.split.input_marker.empty() && options.mlir().bytecode()) {
+    return "--split-input-file writes text, so it cannot go with --emit-bytecode";
   }
   if (call.json && call.output == kStandardStream) {
     return "--json and the output cannot share standard output; name a file with -o";
@@ -105,6 +121,10 @@ absl::StatusOr<Invocation> ParseCommandLine(std::vector<std::string> arguments) 
     return Invocation{.help = app.help()};
   } catch (const CLI::Error& error) {
     return absl::InvalidArgumentError(error.what() + advice);
+  }
+  if (const absl::Status status = name == "opt" ? ApplyPasses(call) : absl::OkStatus();
+      !status.ok()) {
+    return absl::InvalidArgumentError(std::string(status.message()) + advice);
   }
   if (call.command == Command::kCompile) {
     DeduceForm(call.output, *call.request.mutable_options());

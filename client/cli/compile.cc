@@ -12,6 +12,7 @@
 #include <optional>
 #include <thread>
 
+#include "client/cli/chunks.h"
 #include "client/cli/depfile.h"
 #include "client/cli/destination.h"
 #include "client/cli/file_writer.h"
@@ -161,17 +162,38 @@ class Batch {
       return job.Fail(kFailed, ClientDiagnostic(v1::ERROR, "read", source.status().message()));
     }
     job.source = *std::move(source);
-    v1::CompileRequest request = shared_;
-    request.mutable_input()->set_name(job.name);
-    request.mutable_input()->set_content(job.source);
-    const auto hook = [this](const v1::HookCall& call, const std::stop_token& stop) {
-      return RunHookCommands(invocation_.hooks, call, session_, stop);
-    };
-    absl::StatusOr<Compilation> compilation = client_.Compile(
-        std::move(request), {.directory = session_.directory, .hook = hook, .stop = session_.stop});
+    const auto send = [&](std::string content) { return Send(job.name, std::move(content)); };
+    absl::StatusOr<Compilation> compilation =
+        invocation_.split.input_marker.empty() ? CompileWhole(job)
+                                               : CompileChunks(job.source, invocation_.split, send);
     if (!compilation.ok()) return FailCall(compilation.status(), job);
     job.compilation = *std::move(compilation);
     if (!job.compilation.ok()) job.status = kFailed;
+  }
+
+  absl::StatusOr<Compilation> CompileWhole(Job& job) {
+    HeldWeights weights(job.source, shared_);
+    if (weights.empty()) return Send(job.name, job.source);
+    absl::StatusOr<Compilation> abridged = Send(job.name, weights.abridged());
+    if (!abridged.ok() || weights.CanTrust(*abridged)) {
+      job.weights = std::move(weights);
+      return abridged;
+    }
+    absl::StatusOr<Compilation> whole = Send(job.name, job.source);
+    // If the server will not take it all, the first answer's errors say more than that does.
+    return absl::IsResourceExhausted(whole.status()) && !abridged->ok() ? abridged
+                                                                        : std::move(whole);
+  }
+
+  absl::StatusOr<Compilation> Send(const std::string& name, std::string content) {
+    v1::CompileRequest request = shared_;
+    request.mutable_input()->set_name(name);
+    request.mutable_input()->set_content(std::move(content));
+    const auto hook = [this](const v1::HookCall& call, const std::stop_token& stop) {
+      return RunHookCommands(invocation_.hooks, call, session_, stop);
+    };
+    return client_.Compile(std::move(request),
+                           {.directory = session_.directory, .hook = hook, .stop = session_.stop});
   }
 
   void FailCall(const absl::Status& status, Job& job) {
@@ -188,7 +210,7 @@ class Batch {
     const std::lock_guard lock(mutex_);
     status_ = std::max(status_, job.status);
     if (invocation_.depfile.empty()) return;
-    std::ranges::copy(job.object_paths, std::back_inserter(written_));
+    for (const WrittenFile& file : job.object_files) written_.push_back(file.path);
     std::ranges::copy(job.compilation.attached_files, std::back_inserter(read_));
     if (job.input != kStandardStream) read_.push_back(job.input);
   }
@@ -208,7 +230,7 @@ class Batch {
     if (!invocation_.depfile_target.empty()) written_ = {invocation_.depfile_target};
     const absl::StatusOr<std::string> rule = FormatDepfile(written_, read_);
     if (!rule.ok()) return rule.status();
-    return WriteFiles({{session_.directory / invocation_.depfile, *rule}});
+    return WriteFiles({{session_.directory / invocation_.depfile, {{*rule}}}});
   }
 
   const Invocation& invocation_;

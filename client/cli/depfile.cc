@@ -30,8 +30,14 @@ absl::StatusOr<std::string> FormatDepfile(const std::vector<std::string>& target
     }
   }
   const std::set<std::string> distinct(prerequisites.begin(), prerequisites.end());
-  return absl::StrJoin(targets, " ", AppendEscaped) + ": " +
-         absl::StrJoin(distinct, " \\\n  ", AppendEscaped) + "\n";
+  std::string rules = absl::StrJoin(targets, " ", AppendEscaped) + ": " +
+                      absl::StrJoin(distinct, " \\\n  ", AppendEscaped) + "\n";
+  // With a rule of its own, a file that has gone does not stop Make.
+  for (const std::string& path : distinct) {
+    AppendEscaped(&rules, path);
+    rules += ":\n";
+  }
+  return rules;
 }
 
 }  // namespace kiln::cli

@@ -8,7 +8,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/file_writer.h"
 #include "client/diagnostic.h"
 
 #define XXH_INLINE_ALL
@@ -46,6 +45,19 @@ absl::Status NeedsDirectory(const std::string& output, const std::string& reason
 
 absl::Status WouldOverwrite(const std::string& path) {
   return absl::InvalidArgumentError("'" + path + "' is an input; write to another file");
+}
+
+// Warns if the file's extension promises one kind of GPU code, and the object is of another.
+void WarnOfMisleadingName(const std::string& path, Compilation& compilation) {
+  const std::string named = absl::AsciiStrToLower(fs::path(path).extension().string());
+  if (!std::set<std::string>{".cubin", ".fatbin", ".ptx", ".hsaco", ".spv"}.contains(named)) return;
+  const v1::Output& object = compilation.objects.front();
+  if (named == "." + object.extension()) return;
+  compilation.diagnostics.push_back(
+      ClientDiagnostic(v1::WARNING, "write",
+                       absl::StrCat("'", path, "' is named as a ", named, " file, but the output",
+                                    object.target().empty() ? "" : " for ", object.target(),
+                                    " is a .", object.extension(), " file")));
 }
 
 }  // namespace
@@ -96,18 +108,26 @@ absl::Status Destination::Check() {
 void Destination::Write(Job& job) {
   const Compilation& compilation = job.compilation;
   for (const std::string& file : compilation.attached_files) Protect(file);
-  const auto write = [&](const std::vector<v1::Output>& outputs, std::vector<std::string> paths) {
-    const absl::Status status = WriteOutputs(outputs, paths);
-    if (status.ok()) return paths;
+  const auto write = [&](const std::vector<v1::Output>& outputs,
+                         const std::vector<std::string>& paths) {
+    std::vector<FileToWrite> files;
+    std::vector<WrittenFile> written;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      files.push_back({paths[i], job.weights.Restore(outputs[i].data())});
+      written.push_back({paths[i], SizeOf(files.back().data)});
+    }
+    const absl::Status status = WriteOutputs(std::move(files));
+    if (status.ok()) return written;
     job.Fail(kFailed, ClientDiagnostic(v1::ERROR, "write", status.message()));
-    return std::vector<std::string>();
+    return std::vector<WrittenFile>();
   };
-  job.dump_paths = write(compilation.dumps, ClaimNames(compilation.dumps, job));
+  job.dump_files = write(compilation.dumps, ClaimNames(compilation.dumps, job));
   if (job.status != kDone) return;
   if (!single_) {
-    job.object_paths = write(compilation.objects, ClaimNames(compilation.objects, job));
+    job.object_files = write(compilation.objects, ClaimNames(compilation.objects, job));
   } else if (const absl::Status status = CheckSingleObject(compilation.objects); status.ok()) {
-    job.object_paths =
+    WarnOfMisleadingName(invocation_.output, job.compilation);
+    job.object_files =
         write(compilation.objects, std::vector(compilation.objects.size(), invocation_.output));
   } else {
     job.Fail(kUsage, ClientDiagnostic(v1::ERROR, "write", status.message()));
@@ -166,14 +186,17 @@ absl::Status Destination::CheckSingleObject(const std::vector<v1::Output>& objec
   return IsProtected(output) ? WouldOverwrite(output) : absl::OkStatus();
 }
 
-absl::Status Destination::WriteOutputs(const std::vector<v1::Output>& outputs,
-                                       const std::vector<std::string>& paths) {
-  if (outputs.empty()) return absl::OkStatus();
-  if (paths.front() == kStandardStream) {
-    const std::string& data = outputs.front().data();
-    absl::Status status = CheckNotBinaryOnTerminal(STDOUT_FILENO, data);
-    if (status.ok()) session_.console.Out(isatty(STDOUT_FILENO) != 0 ? Printable(data) : data);
-    return status;
+absl::Status Destination::WriteOutputs(std::vector<FileToWrite> files) {
+  if (files.empty()) return absl::OkStatus();
+  if (files.front().path == kStandardStream) {
+    absl::Status status = CheckNotBinaryOnTerminal(STDOUT_FILENO, files.front().data);
+    if (!status.ok()) return status;
+    const bool terminal = isatty(STDOUT_FILENO) != 0;
+    WriteContent(files.front().data, [&](std::string_view block) {
+      session_.console.Out(terminal ? std::string_view(Printable(block)) : block);
+      return true;
+    });
+    return absl::OkStatus();
   }
   if (std::error_code error; !directory_.empty()) {
     fs::create_directories(session_.directory / directory_, error);
@@ -181,11 +204,7 @@ absl::Status Destination::WriteOutputs(const std::vector<v1::Output>& outputs,
       return absl::ErrnoToStatus(error.value(), "cannot create '" + directory_.string() + "'");
     }
   }
-  std::vector<FileToWrite> files;
-  files.reserve(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    files.push_back({session_.directory / paths[i], outputs[i].data()});
-  }
+  for (FileToWrite& file : files) file.path = session_.directory / file.path;
   return WriteFiles(files);
 }
 

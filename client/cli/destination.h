@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/file_writer.h"
 #include "client/cli/invocation.h"
 #include "client/cli/job.h"
 #include "client/cli/session.h"
@@ -42,8 +43,7 @@ class Destination {
   bool IsProtected(const std::string& path);
   std::vector<std::string> ClaimNames(const std::vector<v1::Output>& outputs, Job& job);
   absl::Status CheckSingleObject(const std::vector<v1::Output>& objects);
-  absl::Status WriteOutputs(const std::vector<v1::Output>& outputs,
-                            const std::vector<std::string>& paths);
+  absl::Status WriteOutputs(std::vector<FileToWrite> files);
 
   const Invocation& invocation_;
   const Session& session_;

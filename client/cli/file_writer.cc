@@ -55,7 +55,8 @@ Descriptor CreateBeside(const fs::path& name, fs::path& temporary) {
 }
 
 absl::Status WriteAndClose(Descriptor fd, const FileToWrite& file) {
-  if (!fd || !WriteAll(fd.get(), file.data) || close(fd.release()) != 0) {
+  const auto write = [&](std::string_view part) { return WriteAll(fd.get(), part); };
+  if (!fd || !WriteContent(file.data, write) || close(fd.release()) != 0) {
     return WriteError(file.path);
   }
   return absl::OkStatus();
@@ -70,8 +71,9 @@ absl::Status WriteInPlace(const FileToWrite& file) {
 
 }  // namespace
 
-absl::Status CheckNotBinaryOnTerminal(int fd, std::string_view data) {
-  if (data.find('\0') == std::string_view::npos || isatty(fd) == 0) return absl::OkStatus();
+absl::Status CheckNotBinaryOnTerminal(int fd, const Content& data) {
+  const auto is_text = [](std::string_view part) { return part.find('\0') == part.npos; };
+  if (isatty(fd) == 0 || WriteContent(data, is_text)) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "binary output is not written to a terminal; redirect it, or name a file with -o");
 }

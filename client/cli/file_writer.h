@@ -2,19 +2,19 @@
 #define KILN_CLIENT_CLI_FILE_WRITER_H_
 
 #include <filesystem>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/content.h"
 
 namespace kiln::cli {
 
 // Refuses if `fd` is a terminal and `data` is not text.
-absl::Status CheckNotBinaryOnTerminal(int fd, std::string_view data);
+absl::Status CheckNotBinaryOnTerminal(int fd, const Content& data);
 
 struct FileToWrite {
   std::filesystem::path path;
-  std::string_view data;
+  Content data;
 };
 
 // Replaces each file atomically, and none until all have been written beside their

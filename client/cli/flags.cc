@@ -11,7 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "client/upstream_options.h"
+#include "client/cli/opt_passes.h"
 #include "common/text.h"
 
 namespace kiln::cli {
@@ -202,26 +202,89 @@ void AddCompileFlags(CLI::App& app, Invocation& call) {
   AddRequestFlags(app, call);
 }
 
+// The flags of mlir-opt that change how MLIR is printed, and those that change no output.
+void AddUpstreamFlags(CLI::App& app, Invocation& call) {
+  using Options = v1::MlirOptions;
+  Options& mlir = *call.request.mutable_options()->mutable_mlir();
+  constexpr char kHelp[] = "As in mlir-opt";
+  for (const auto& [name, set] :
+       {std::pair("--mlir-pretty-debuginfo", &Options::set_pretty_debuginfo),
+        {"--mlir-print-local-scope", &Options::set_print_local_scope},
+        {"--mlir-print-unique-ssa-ids", &Options::set_print_unique_ssa_ids},
+        {"--mlir-print-value-users", &Options::set_print_value_users},
+        {"--mlir-use-nameloc-as-prefix", &Options::set_use_nameloc_as_prefix}}) {
+    Flag(app, name, kHelp, [&mlir, set] { (mlir.*set)(true); });
+  }
+  for (const auto& [name, set] :
+       {std::pair("--mlir-elide-elementsattrs-if-larger",
+                  &Options::set_elide_elementsattrs_if_larger),
+        {"--mlir-elide-resource-strings-if-larger", &Options::set_elide_resource_strings_if_larger},
+        {"--mlir-print-elementsattrs-with-hex-if-larger",
+         &Options::set_print_elementsattrs_with_hex_if_larger}}) {
+    app.add_option_function<int64_t>(
+           name, [&mlir, set](int64_t size) { (mlir.*set)(size); }, kHelp)
+        ->type_name("N");
+  }
+  Flag(app, "--mlir-timing", "The same as --timings", [&] { call.timings = true; });
+
+  // These are accepted, and left out of the help.
+  for (const char* name :
+       {"--mlir-disable-threading", "--mlir-print-op-on-diagnostic", "--mlir-print-assume-verified",
+        "--mlir-print-stacktrace-on-diagnostic", "--mlir-disable-diagnostic-notes",
+        "--mlir-pass-statistics", "--mlir-print-ir-module-scope", "--mlir-print-ir-after-change",
+        "--mlir-print-ir-after-failure", "--mlir-pass-pipeline-local-reproducer", "--verify-each",
+        "--verify-roundtrip"}) {
+    app.add_flag(name)->group("");
+  }
+  for (const char* name :
+       {"--mlir-timing-display", "--mlir-output-format", "--mlir-pass-statistics-display",
+        "--mlir-diagnostic-verbosity-level", "--mlir-pass-pipeline-crash-reproducer"}) {
+    Value(app, name, "", "", [](const std::string&) {})->group("");
+  }
+  const auto warn = [&call](auto&&...) {
+    call.warnings.emplace_back("--mlir-print-ir-* is ignored; --dump writes a stage's output");
+  };
+  app.add_flag_callback("--mlir-print-ir-before-all,--mlir-print-ir-after-all", warn)->group("");
+  Value(app, "--mlir-print-ir-before,--mlir-print-ir-after,--mlir-print-ir-tree-dir", "", "", warn)
+      ->group("");
+}
+
 void AddOptFlags(CLI::App& app, Invocation& call) {
   call.inputs = {kStandardStream};
   call.output = kStandardStream;
   app.add_option("INPUT", call.inputs.front(), "MLIR text or bytecode; by default standard input")
       ->type_name("");
-  Value(app, "--gpu-module-to-binary", "[=OPTIONS]", "As in mlir-opt: format, opts, l, section",
-        [&](const std::string& text) {
-          const absl::StatusOr<UpstreamOptions> upstream = ParseUpstreamOptions(text);
-          const absl::Status status =
-              upstream.ok() ? ApplyUpstreamOptions(*upstream, *call.request.mutable_options())
-                            : upstream.status();
-          if (!status.ok()) {
-            throw CLI::ValidationError("--gpu-module-to-binary", std::string(status.message()));
-          }
-          std::ranges::copy(upstream->libraries, std::back_inserter(call.libraries));
-          if (!upstream->toolkit.empty()) call.warnings.emplace_back(kToolkitWarning);
+  const auto add_pass = [&](const std::string& name, const char* help) {
+    const auto add = [&call, name](const std::string& text) {
+      call.passes.push_back({name, text});
+    };
+    Value(app, ("--" + name).c_str(), "[=OPTIONS]", help, add)->trigger_on_parse();
+  };
+  add_pass(kToBinaryPass, "As in mlir-opt: format, opts, l, section");
+  add_pass(kNvvmPipeline, "Lower device code as Kiln does, and host code as mlir-opt does");
+  Value(app, "--pass", "PASS[=OPTIONS]", "Run an allowed MLIR pass; --PASS says the same",
+        [&](const std::string& word) {
+          const size_t equals = std::min(word.find('='), word.size());
+          call.passes.push_back(
+              {word.substr(0, equals), word.substr(std::min(equals + 1, word.size()))});
         })
-      ->required();
+      ->trigger_on_parse();
+  Value(app, "--split-input-file", "[=MARKER]", "Compile each part between markers by itself",
+        Into(call.split.input_marker));
+  Value(app, "--output-split-marker", "MARKER", "Write this between the parts",
+        Into(call.split.output_marker));
+  AddUpstreamFlags(app, call);
   Value(app, "-o,--output", "FILE", "By default standard output", Into(call.output));
   AddRequestFlags(app, call);
+}
+
+void AddDiffFlags(CLI::App& app, Invocation& call) {
+  call.inputs.resize(2);
+  app.add_option("OLD", call.inputs[0], "What `kiln compile --json` printed before a change")
+      ->type_name("")
+      ->required();
+  app.add_option("NEW", call.inputs[1], "What it printed after")->type_name("")->required();
+  Flag(app, "--json", "Print JSON", [&] { call.json = true; });
 }
 
 }  // namespace
@@ -230,6 +293,7 @@ std::span<const Subcommand> Subcommands() {
   static constexpr Subcommand kAll[] = {
       {"compile", "Compile modules to GPU objects", Command::kCompile, AddCompileFlags},
       {"opt", "Stand in for mlir-opt --gpu-module-to-binary", Command::kCompile, AddOptFlags},
+      {"diff", "Show which kernels changed between two reports", Command::kDiff, AddDiffFlags},
       {"status", "Show the server's pool, limits and caches", Command::kStatus, AddQueryFlags},
       {"targets", "List the chips that the server compiles for", Command::kTargets, AddQueryFlags},
       {"stop", "Have the server finish its work and exit", Command::kStop, AddServerFlags},

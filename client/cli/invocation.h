@@ -15,11 +15,25 @@ enum ExitStatus { kDone = 0, kFailed = 1, kUsage = 2, kServerError = 3 };
 // As an input, standard input; as an output, standard output.
 inline constexpr char kStandardStream[] = "-";
 
-enum class Command { kHelp, kVersion, kCompile, kStatus, kTargets, kStop, kClearCache };
+enum class Command { kHelp, kVersion, kCompile, kDiff, kStatus, kTargets, kStop, kClearCache };
 
 struct HookCommand {
   v1::Stage stage;
   std::string command;
+};
+
+inline constexpr char kDefaultSplitMarker[] = "// -----";
+
+struct SplitMarkers {
+  // If not empty, the input is cut wherever it has this.
+  std::string input_marker;
+  std::string output_marker = kDefaultSplitMarker;
+};
+
+// An MLIR pass, as `kiln opt` is given it.
+struct Pass {
+  std::string name;
+  std::string options;
 };
 
 struct Invocation {
@@ -28,15 +42,18 @@ struct Invocation {
   std::string help;
   ClientOptions client;
   bool json = false;
+  std::vector<std::string> inputs;
 
   // The rest is for kCompile, which `kiln opt` is too.
-  std::vector<std::string> inputs;
   // What all inputs share, except what has to be read from files.
   v1::CompileRequest request;
   std::vector<std::string> libraries;
   std::vector<std::string> policies;
   std::vector<v1::Stage> dumps;
   std::vector<HookCommand> hooks;
+  // Those given as flags of their own, in order. `ApplyPasses` puts them into the request.
+  std::vector<Pass> passes;
+  SplitMarkers split;
   std::string output;
   std::string depfile;
   std::string depfile_target;

@@ -6,9 +6,15 @@
 #include <vector>
 
 #include "client/cli/invocation.h"
+#include "client/cli/weights/held_weights.h"
 #include "client/client.h"
 
 namespace kiln::cli {
+
+struct WrittenFile {
+  std::string path;
+  size_t bytes = 0;
+};
 
 // One input of a `kiln compile`, and what came of it.
 struct Job {
@@ -22,11 +28,13 @@ struct Job {
   // As in diagnostics.
   std::string name;
   std::string source;
+  // The parts of `source` that were not sent, and that the objects therefore lack.
+  HeldWeights weights;
   ExitStatus status = kDone;
   Compilation compilation;
-  // Where each of the compilation's objects and dumps was written, if they were.
-  std::vector<std::string> object_paths;
-  std::vector<std::string> dump_paths;
+  // One for each of the compilation's objects and dumps, if they were written.
+  std::vector<WrittenFile> object_files;
+  std::vector<WrittenFile> dump_files;
 };
 
 }  // namespace kiln::cli

@@ -8,6 +8,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "client/cli/command_line.h"
+#include "client/cli/python_bridge.h"
 #include "client/cli/run.h"
 #include "client/cli/worker.h"
 
@@ -23,6 +24,7 @@ ExitStatus Main(std::vector<std::string> arguments, const Session& session) {
     }
     return kDone;
   }
+  if (arguments.size() == 1 && arguments[0] == "--python-bridge") ServePython(session.clients);
   ExitStatus status = kDone;
   absl::Status streams;
   if (std::erase(arguments, "--persistent_worker") > 0) {

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/command_line.h"
 #include "client/cli/compile.h"
+#include "client/cli/diff.h"
 #include "client/cli/json.h"
 #include "client/cli/tables.h"
 #include "common/files.h"
@@ -18,7 +20,7 @@
 namespace kiln::cli {
 namespace {
 
-// Replaces each @FILE with that file's lines, which are taken as they are.
+// Replaces each @FILE with that file's lines, less the spaces at their ends.
 absl::StatusOr<std::vector<std::string>> ExpandFiles(const std::vector<std::string>& arguments,
                                                      const std::filesystem::path& directory) {
   std::vector<std::string> expanded;
@@ -34,7 +36,9 @@ absl::StatusOr<std::vector<std::string>> ExpandFiles(const std::vector<std::stri
     }
     const std::vector<std::string> lines = absl::StrSplit(
         std::string(StripBom(*content)), absl::ByAnyChar("\r\n"), absl::SkipWhitespace());
-    std::ranges::copy(lines, std::back_inserter(expanded));
+    for (const std::string& line : lines) {
+      expanded.emplace_back(absl::StripTrailingAsciiWhitespace(line));
+    }
   }
   return expanded;
 }
@@ -72,9 +76,11 @@ absl::Status Administer(const Invocation& call, Client& client, Console& console
   const absl::StatusOr<v1::Info> info = client.GetInfo();
   if (!info.ok()) return info.status();
   if (call.command == Command::kStatus) {
-    console.Out(call.json ? MessageAsJson(*info) : FormatStatus(client.address(), *info));
+    console.Out(call.json ? AsLine(StatusAsJson(client.address(), *info))
+                          : FormatStatus(client.address(), *info));
   } else {
-    console.Out(call.json ? MessageAsJson(info->toolchain()) : FormatTargets(info->toolchain()));
+    console.Out(call.json ? AsLine(FromMessage(info->toolchain()))
+                          : FormatTargets(info->toolchain()));
   }
   return absl::OkStatus();
 }
@@ -97,6 +103,7 @@ ExitStatus Run(const std::vector<std::string>& arguments, const Session& session
     PrintVersion(console);
     return kDone;
   }
+  if (call->command == Command::kDiff) return RunDiff(*call, session);
 
   for (const std::string& warning : call->warnings) console.Err("kiln: warning: " + warning + "\n");
   const absl::StatusOr<Client*> client = session.clients.Get(call->client);

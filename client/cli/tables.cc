@@ -11,31 +11,10 @@ namespace kiln::cli {
 namespace {
 
 using absl::StrCat;
-using Rows = std::vector<std::vector<std::string>>;
 
 constexpr size_t kLineWidth = 80;
 // One mangled name must not push every row off the screen.
 constexpr size_t kMaxPadding = 60;
-
-// The first `text_columns` columns are aligned to the left, and the rest to the right.
-std::string Table(const Rows& rows, size_t text_columns) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], std::min(row[i].size(), kMaxPadding));
-    }
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const int width = static_cast<int>(widths[i]);
-      absl::StrAppendFormat(&text, "  %*s", i < text_columns ? -width : width, row[i]);
-    }
-    absl::StripTrailingAsciiWhitespace(&text);
-    text += '\n';
-  }
-  return text;
-}
 
 // `units` are outputs or rejected units. Empty if they have no kernels.
 template <typename Units>
@@ -77,6 +56,25 @@ std::string Caches(const v1::Info& info) {
 }
 
 }  // namespace
+
+std::string Table(const Rows& rows, size_t text_columns) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], std::min(row[i].size(), kMaxPadding));
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const int width = static_cast<int>(widths[i]);
+      absl::StrAppendFormat(&text, "  %*s", i < text_columns ? -width : width, row[i]);
+    }
+    absl::StripTrailingAsciiWhitespace(&text);
+    text += '\n';
+  }
+  return text;
+}
 
 std::string ShortName(const std::string& enumerator) {
   return absl::AsciiStrToLower(enumerator.substr(enumerator.rfind('_') + 1));

@@ -9,6 +9,12 @@
 
 namespace kiln::cli {
 
+using Rows = std::vector<std::vector<std::string>>;
+
+// The first `text_columns` columns are aligned to the left, and the rest to the right. Unlike the
+// reports below, the result has yet to go through `Printable`.
+std::string Table(const Rows& rows, size_t text_columns);
+
 // "disk" for the enumerator "CACHE_DISK".
 std::string ShortName(const std::string& enumerator);
 

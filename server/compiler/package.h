@@ -14,7 +14,8 @@ namespace kiln {
 std::string WrapObject(Session& session, mlir::gpu::GPUModuleOp module, mlir::Attribute target,
                        llvm::StringRef object);
 
-// Runs a Package task: puts a gpu.binary in the place of each gpu.module.
+// Runs a Package task: puts a gpu.binary in the place of each gpu.module, and then runs
+// `MlirOptions.pass_pipeline`.
 LogicalResult RunPackage(Session& session, const task::Package& package);
 
 }  // namespace kiln

@@ -313,7 +313,7 @@ def test_hooks_end_with_the_call(daemon: Daemon, ending: str) -> None:
         ("compile k --emit-bytecode", "--emit mlir"),
         ("compile - -", "only once"),
         ("compile k --server /a/socket", "unix:PATH"),
-        ("opt k", "--gpu-module-to-binary is required"),
+        ("opt k", "--gpu-module-to-binary or"),
         ("opt k --gpu-module-to-binary=format=elf", "no such format"),
         ("@absent", "cannot read 'absent'"),
     ],

@@ -85,7 +85,8 @@ def test_named_files_are_attached(daemon: Daemon, bytecode: bool) -> None:
         result = daemon.kiln("compile", source, "-o", "k.ptx", "--depfile", "k.d")
         assert (result.returncode, result.stderr) == (0, b"")
         assert str(value) in Path("k.ptx").read_text()
-    assert Path("k.d").read_text() == "k.ptx: lib/a\\ é.ll \\\n  src/k.mlir\n"
+    rules = "k.ptx: lib/a\\ é.ll \\\n  src/k.mlir\nlib/a\\ é.ll:\nsrc/k.mlir:\n"
+    assert Path("k.d").read_text() == rules
 
 
 @pytest.mark.parametrize(

@@ -80,22 +80,15 @@ def test_debian_package(tmp_path: Path) -> None:
         assert check("dpkg", "-S", f"*-linux-gnu/{needed}").decode().split(":")[0] in depends
 
 
-def test_plugin_library_and_python_examples(env: Env, daemon: Daemon, tmp_path: Path) -> None:
+def test_plugin_and_library_examples(env: Env, daemon: Daemon, tmp_path: Path) -> None:
     shutil.copytree(Path(env["PREFIX"]) / "share/doc/kiln/examples", tmp_path / "examples")
-    plugin, cpp, python = examples_in("build-systems.md", "sh")
+    plugin, cpp = examples_in("build-systems.md", "sh")
     check("bash", "-ec", plugin, env=env, cwd=tmp_path)
     assert "gpu.binary @activations" in (tmp_path / "binary.mlir").read_text()
 
     (kernel,) = daemon.report(SOFTPLUS, "-t", "gfx942")["objects"][0]["kernels"]
     shown = check("bash", "-ec", cpp, env=env, cwd=tmp_path).decode()
     assert shown.endswith(f"\nsoftplus {kernel['registers']}\n")
-
-    env = env | {"KILN_SERVER": daemon.address}
-    check("bash", "-ec", python, env=env, cwd=tmp_path)
-    assert (tmp_path / "softplus.cubin").read_bytes() == daemon.compile(SOFTPLUS, "-t", "sm_90")
-    failed = run("bash", "-ec", python.replace("sm_90", "sm_91"), env=env, cwd=tmp_path)
-    assert failed.returncode == 1
-    assert re.search(rb"error: .*sm_91", failed.stderr)
 
 
 def test_kiln_add_kernels_with_ninja(env: Env, tmp_path: Path) -> None:

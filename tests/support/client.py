@@ -15,6 +15,8 @@ SOFTPLUS = EXAMPLES / "softplus.mlir"
 ELF = b"\x7fELF"
 MLIR_OPT = "mlir-opt-22"
 NVVM = '#nvvm.target<chip = "sm_90", features = "+ptx80">'
+# What mlir-opt records in a gpu.binary, and Kiln does not.
+TIMINGS = rb"(LLVMIRToISA|ISAToBinary)TimeInMs = \d+ : i64, "
 BROKEN = "gpu.module @m {\n\tgpu.func @k() kernel { no.such.op }\n}\n"
 
 

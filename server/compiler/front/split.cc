@@ -3,7 +3,9 @@
 #include <set>
 #include <vector>
 
+#include "common/ir_format.h"
 #include "common/text.h"
+#include "common/weight_marker.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/backend/foreign.h"
@@ -17,7 +19,6 @@
 #include "server/compiler/policy/schedule.h"
 #include "server/compiler/runtime/names.h"
 #include "server/compiler/runtime/serialize.h"
-#include "common/ir_format.h"
 
 namespace kiln {
 namespace {
@@ -238,6 +239,10 @@ class Planner {
                                    LocationsReachOutput(code);
       const task::Locations locations = keeps_locations ? task::Locations() : IndexLocations(code);
       const std::string bytecode = ToBytecode(last_code_);
+      if (HasWeightMarker(bytecode)) {
+        return module.emitError() << "device code uses large constants that the client did not "
+                                     "send; raise kilnd's --max-request-size so that it can";
+      }
       for (int i = first; i < plan_.units_size(); ++i) {
         plan_.mutable_units(i)->set_mlir_bytecode(bytecode);
         *plan_.mutable_locations(i) = locations;

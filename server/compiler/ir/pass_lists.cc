@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "common/allowed_passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -30,39 +31,56 @@ std::optional<std::string> FindForbidden(llvm::StringRef pipeline, const RE2& al
   return std::nullopt;
 }
 
+// As with mlir-opt's flags, an outermost pass that is for functions or gpu.modules is nested on
+// them. MLIR's parser of pipelines refuses such a pass, so those are added one by one.
+LogicalResult AddPasses(llvm::StringRef pipeline, mlir::PassManager& passes,
+                        llvm::raw_ostream& problem) {
+  const auto report = [&](const llvm::Twine& message) {
+    problem << message;
+    return failure();
+  };
+  while (!pipeline.empty()) {
+    size_t end = 0;
+    for (int depth = 0; end < pipeline.size() && (depth > 0 || pipeline[end] != ','); ++end) {
+      depth += llvm::is_contained({'(', '{'}, pipeline[end]) ? 1 : 0;
+      depth -= llvm::is_contained({')', '}'}, pipeline[end]) ? 1 : 0;
+    }
+    const llvm::StringRef item = pipeline.take_front(end).trim();
+    pipeline = pipeline.substr(end + 1);
+    auto [name, options] = item.split('{');
+    const mlir::PassInfo* pass = mlir::PassInfo::lookup(name.rtrim());
+    const bool is_one_pass = pass != nullptr && (name == item || options.consume_back("}"));
+    if (failed(is_one_pass ? pass->addToPipeline(passes, options, report)
+                           : mlir::parsePassPipeline(item, passes, problem))) {
+      if (is_one_pass) problem << "\ncannot add '" << item << "'";
+      return failure();
+    }
+  }
+  return success();
+}
+
 }  // namespace
 
 LogicalResult RunMlirPipeline(llvm::StringRef pipeline, mlir::ModuleOp root) {
-  static const RE2 allowed(
-      // The operations that passes are nested on.
-      R"(any|\w+\.\w+|)"
-      "(affine|amdgpu|arith|convert|expand|fold|linalg|lower|math|memref|nvgpu|scf|spirv)-[-\\w]+|"
-      "(nvvm|rocdl|xevm)-attach-target|"
-      "gpu-(async-region|decompose-memrefs|eliminate-barriers|kernel-outlining|"
-      "launch-sink-index-computations|map-parallel-loops|to-llvm)|"
-      "canonicalize|control-flow-sink|cse|ensure-debug-info-scope-on-llvm-func|"
-      "finalize-memref-to-llvm|flatten-memref|inline|int-range-optimizations|"
-      "llvm-(legalize-for-export|optimize-for-nvvm-target)|loop-invariant-code-motion|"
-      "loop-invariant-subset-hoisting|mem2reg|normalize-memrefs|one-shot-bufferize|"
-      "reconcile-unrealized-casts|remove-dead-values|sccp|sroa|strip-debuginfo|symbol-dce");
   // Quotes could hide a brace from the search below, and some options are pipelines.
   static const RE2 unsafe_option(R"(["']|pipelines?\s*=)");
   const auto error = [&] { return mlir::emitError(root.getLoc()) << "in the pass pipeline: "; };
   if (RE2::PartialMatch(pipeline.str(), unsafe_option)) {
     return error() << "quotes, and options that hold pipelines, are not allowed";
   }
-  if (const auto name = FindForbidden(pipeline, allowed, '{', '}')) {
+  if (const auto name = FindForbidden(pipeline, AllowedMlirPasses(), '{', '}')) {
     return error() << "'" << *name << "' is not on the list of allowed passes (docs/inputs.md)";
   }
 
-  auto passes = mlir::PassManager::on<mlir::ModuleOp>(root.getContext());
+  auto passes = mlir::PassManager::on<mlir::ModuleOp>(root.getContext(),
+                                                      mlir::OpPassManager::Nesting::Implicit);
   pipeline = pipeline.trim();
   if (pipeline.starts_with("builtin.module(") && pipeline.ends_with(")")) {
     pipeline = pipeline.split('(').second.drop_back();
   }
   std::string problem;
   llvm::raw_string_ostream stream(problem);
-  if (failed(mlir::parsePassPipeline(pipeline, passes, stream))) return error() << problem;
+  if (failed(AddPasses(pipeline, passes, stream))) return error() << problem;
   return passes.run(root);
 }
 

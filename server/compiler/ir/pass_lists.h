@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-// Runs `Options.pass_pipeline`.
+// Runs `Options.pass_pipeline` or `MlirOptions.pass_pipeline`.
 LogicalResult RunMlirPipeline(llvm::StringRef pipeline, mlir::ModuleOp root);
 
 // Runs a `run_passes` rule. With no `module`, only checks that it could.

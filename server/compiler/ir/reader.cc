@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/ir_format.h"
 #include "common/text.h"
 #include "llvm/AsmParser/LLParser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -14,9 +15,10 @@
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
-#include "common/ir_format.h"
 
 namespace kiln {
 namespace {
@@ -76,6 +78,10 @@ FailureOr<std::string> DecodeText(Session& session, const v1::File& file,
   if (llvm::hasUTF16ByteOrderMark({file.content().data(), file.content().size()})) {
     return mlir::emitError(At(session, file)) << "the encoding is UTF-16; save the file as UTF-8";
   }
+  if (const llvm::StringRef kind = DescribeCompiledCode(file.content()); !kind.empty()) {
+    return mlir::emitError(At(session, file))
+           << "this is " << kind << ", which is compiled already; give the IR that it came from";
+  }
   std::string text(StripBom(file.content()));
   for (size_t i = text.find('\r'); i != std::string::npos; i = text.find('\r', i + 1)) {
     if (text[i + 1] != '\n') text[i] = '\n';
@@ -114,16 +120,37 @@ void LoadAttributeDialects(mlir::ModuleOp module) {
   });
 }
 
+// Bytecode with aligned resources can be read only at an address that is aligned as much.
+std::unique_ptr<llvm::MemoryBuffer> BufferOf(llvm::StringRef source, llvm::StringRef name) {
+  const llvm::Align page(4096);
+  if (!mlir::isBytecode({source, ""}) || llvm::isAddrAligned(page, source.data())) {
+    return llvm::MemoryBuffer::getMemBuffer(source, name);
+  }
+  auto copy = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(source.size(), name, page);
+  llvm::copy(source, copy->getBufferStart());
+  return copy;
+}
+
+bool HasResources(mlir::MLIRContext& context) {
+  bool has_any = false;
+  mlir::DenseResourceElementsHandle::getManagerInterface(&context).getBlobManager().getBlobMap(
+      [&](const auto& blobs) { has_any = !blobs.empty(); });
+  return has_any;
+}
+
 mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef name,
                      mlir::FallbackAsmResourceMap* resources) {
   session.context.allowUnregisteredDialects(session.options().allow_unregistered_dialects());
   const mlir::ParserConfig config(&session.context, /*verifyAfterParse=*/false, resources);
   // A SourceMgr's buffer outlives the parse, so resources are copied out of it.
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(source, name), {});
+  sources.AddNewSourceBuffer(BufferOf(source, name), {});
   session.workspace.WillParse(source);
   mlir::ModuleOp module =
       *session.workspace.Keep(mlir::parseSourceFile<mlir::ModuleOp>(sources, config));
+  // Bytecode can declare resources without the word that `WillParse` looks for. Their names stay
+  // taken in this context, so that a later task's `w` would become `w_1`.
+  if (HasResources(session.context)) session.workspace.WillParse("resource");
   if (module && mlir::isBytecode({source, ""})) LoadAttributeDialects(module);
   return module;
 }
@@ -147,6 +174,15 @@ void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
   }
 }
 
+// What to say in place of a parse error, if the file seems to be in a language of the C family.
+std::string ExplainSourceLanguage(const v1::File& file) {
+  const std::string language(GuessSourceLanguage(file.name(), file.content()));
+  if (language.empty()) return "";
+  return "this is " + language +
+         ", which Kiln does not read; have clang turn its device code into LLVM IR, with -S "
+         "-emit-llvm and, for CUDA or HIP, --offload-device-only";
+}
+
 }  // namespace
 
 mlir::ModuleOp ReadOwnBytecode(Session& session, const std::string& bytecode,
@@ -157,9 +193,15 @@ mlir::ModuleOp ReadOwnBytecode(Session& session, const std::string& bytecode,
 mlir::ModuleOp ReadMlir(Session& session, const v1::File& file,
                         mlir::FallbackAsmResourceMap* resources) {
   const bool bytecode = mlir::isBytecode({file.content(), ""});
+  const std::string not_ir = bytecode ? "" : ExplainSourceLanguage(file);
   // By value: if the reader crashes, the handler outlives this frame.
   const mlir::ScopedDiagnosticHandler explain(&session.context, [=](mlir::Diagnostic& diagnostic) {
-    ExplainVersion(diagnostic, bytecode);
+    if (not_ir.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) {
+      ExplainVersion(diagnostic, bytecode);
+    } else {
+      diagnostic = mlir::Diagnostic(diagnostic.getLocation(), mlir::DiagnosticSeverity::Error);
+      diagnostic << not_ir;
+    }
     return failure();
   });
   if (bytecode) {
@@ -207,8 +249,11 @@ std::unique_ptr<llvm::Module> ReadLlvm(Session& session, const v1::File& file,
            .Run(/*UpgradeDebugInfo=*/true, choose_layout)) {
     return module;
   }
+  const std::string not_ir = ExplainSourceLanguage(file);
   mlir::emitError(At(session, file, error.getLineNo(), error.getColumnNo() + 1))
-      << "not valid IR for LLVM " LLVM_VERSION_STRING ": " << error.getMessage();
+      << (not_ir.empty()
+              ? "not valid IR for LLVM " LLVM_VERSION_STRING ": " + error.getMessage().str()
+              : not_ir);
   return nullptr;
 }
 

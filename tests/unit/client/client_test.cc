@@ -120,7 +120,8 @@ TEST(UpstreamOptions, ParsesQuotesAndLists) {
 }
 
 TEST(Depfile, EscapesAsMakeReads) {
-  EXPECT_EQ(*cli::FormatDepfile({"a b"}, {"$#", "c\\ d", "$#"}), "a\\ b: $$\\# \\\n  c\\\\\\ d\n");
+  EXPECT_EQ(*cli::FormatDepfile({"a b"}, {"$#", "c\\ d", "$#"}),
+            "a\\ b: $$\\# \\\n  c\\\\\\ d\n$$\\#:\nc\\\\\\ d:\n");
   EXPECT_FALSE(cli::FormatDepfile({"a"}, {"b\nc"}).ok());
 }
 

@@ -1,0 +1,26 @@
+// The content of an output, in parts that need not be joined in memory.
+#ifndef KILN_CLIENT_CLI_CONTENT_H_
+#define KILN_CLIENT_CLI_CONTENT_H_
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+namespace kiln::cli {
+
+struct Part {
+  std::string_view bytes;
+  // It stands for the bytes' hexadecimal digits, in upper case.
+  bool as_digits = false;
+};
+
+using Content = std::vector<Part>;
+
+size_t SizeOf(const Content& content);
+
+// Hands `content` to `write` a block at a time. Stops and gives false if `write` does.
+bool WriteContent(const Content& content, const std::function<bool(std::string_view)>& write);
+
+}  // namespace kiln::cli
+
+#endif  // KILN_CLIENT_CLI_CONTENT_H_

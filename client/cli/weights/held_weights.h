@@ -1,0 +1,58 @@
+// Keeps a program's weights from travelling to the server and back.
+//
+// A model's host code can hold hundreds of megabytes of constants, which a compile
+// only prints again. The CLI sends the module with a short placeholder for each, and puts the
+// digits back as it writes the output. A constant is held back only if MLIR would accept it and
+// print it with the same digits. If a placeholder may have changed the answer, the whole module is
+// sent.
+#ifndef KILN_CLIENT_CLI_WEIGHTS_HELD_WEIGHTS_H_
+#define KILN_CLIENT_CLI_WEIGHTS_HELD_WEIGHTS_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/cli/weights/weight.h"
+#include "client/client.h"
+
+namespace kiln::cli {
+
+class HeldWeights {
+ public:
+  // Holds nothing.
+  HeldWeights() = default;
+
+  // Finds the weights in `source`, which must outlive this and stay where it is. Holds none if
+  // `request` could look at them, or would print them differently.
+  HeldWeights(std::string& source, const v1::CompileRequest& request);
+
+  bool empty() const { return held_.weights.empty(); }
+
+  // The source with placeholders.
+  const std::string& abridged() const { return held_.source; }
+
+  // Whether `compilation`, of the abridged source, is what the whole source would give.
+  bool CanTrust(const Compilation& compilation) const;
+
+  // `output` with its weights again. The parts point into `output` and into the source, in which
+  // this turns the weights' digits to upper case.
+  Content Restore(std::string_view output);
+
+ private:
+  // Where an output has the placeholder of weight number `index`.
+  struct Place {
+    size_t start;
+    size_t end;
+    size_t index;
+  };
+
+  // Gives nothing if a placeholder came back changed, as a renamed resource would.
+  std::optional<std::vector<Place>> FindPlaceholders(std::string_view output) const;
+
+  Abridgement held_;
+};
+
+}  // namespace kiln::cli
+
+#endif  // KILN_CLIENT_CLI_WEIGHTS_HELD_WEIGHTS_H_
