@@ -19,6 +19,7 @@
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
+#include "server/compiler/ir/verifier_guard.h"
 
 namespace kiln {
 namespace {
@@ -213,7 +214,9 @@ mlir::ModuleOp ReadMlir(Session& session, const v1::File& file,
 }
 
 LogicalResult VerifyMlir(mlir::Operation* op) {
-  if (!llvm::isa<mlir::ModuleOp>(op) || !op->getRegion(0).hasOneBlock()) return mlir::verify(op);
+  if (!llvm::isa<mlir::ModuleOp>(op) || !op->getRegion(0).hasOneBlock()) {
+    return failure(failed(GuardVerifier(op)) || failed(mlir::verify(op)));
+  }
   for (mlir::Operation& child : op->getRegion(0).front()) {
     if (failed(VerifyMlir(&child))) return failure();
   }
