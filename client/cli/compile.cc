@@ -164,25 +164,11 @@ class Batch {
     job.source = *std::move(source);
     const auto send = [&](std::string content) { return Send(job.name, std::move(content)); };
     absl::StatusOr<Compilation> compilation =
-        invocation_.split.input_marker.empty() ? CompileWhole(job)
+        invocation_.split.input_marker.empty() ? job.weights.Compile(job.source, shared_, send)
                                                : CompileChunks(job.source, invocation_.split, send);
     if (!compilation.ok()) return FailCall(compilation.status(), job);
     job.compilation = *std::move(compilation);
     if (!job.compilation.ok()) job.status = kFailed;
-  }
-
-  absl::StatusOr<Compilation> CompileWhole(Job& job) {
-    HeldWeights weights(job.source, shared_);
-    if (weights.empty()) return Send(job.name, job.source);
-    absl::StatusOr<Compilation> abridged = Send(job.name, weights.abridged());
-    if (!abridged.ok() || weights.CanTrust(*abridged)) {
-      job.weights = std::move(weights);
-      return abridged;
-    }
-    absl::StatusOr<Compilation> whole = Send(job.name, job.source);
-    // If the server will not take it all, the first answer's errors say more than that does.
-    return absl::IsResourceExhausted(whole.status()) && !abridged->ok() ? abridged
-                                                                        : std::move(whole);
   }
 
   absl::StatusOr<Compilation> Send(const std::string& name, std::string content) {

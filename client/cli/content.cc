@@ -41,4 +41,14 @@ bool WriteContent(const Content& content, const std::function<bool(std::string_v
   return true;
 }
 
+std::string Joined(const Content& content) {
+  std::string whole;
+  whole.reserve(SizeOf(content));
+  WriteContent(content, [&](std::string_view block) {
+    whole += block;
+    return true;
+  });
+  return whole;
+}
+
 }  // namespace kiln::cli

@@ -3,6 +3,7 @@
 #define KILN_CLIENT_CLI_CONTENT_H_
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,8 @@ size_t SizeOf(const Content& content);
 
 // Hands `content` to `write` a block at a time. Stops and gives false if `write` does.
 bool WriteContent(const Content& content, const std::function<bool(std::string_view)>& write);
+
+std::string Joined(const Content& content);
 
 }  // namespace kiln::cli
 

@@ -10,6 +10,7 @@
 
 #include "absl/strings/escaping.h"
 #include "client/cli/json.h"
+#include "client/cli/weights/held_weights.h"
 #include "client/request_files.h"
 #include "common/descriptor.h"
 #include "common/policy.h"
@@ -62,12 +63,12 @@ ClientOptions OptionsOf(const Json& client) {
   return options;
 }
 
-absl::StatusOr<v1::CompileRequest> RequestOf(Message& call) {
+// All of the request but the input's content.
+absl::StatusOr<v1::CompileRequest> RequestOf(const Message& call) {
   v1::CompileRequest request;
   const auto parsed =
       google::protobuf::util::JsonStringToMessage(call.head.at("request").dump(), &request);
   if (!parsed.ok()) return absl::InvalidArgumentError("bad option: " + parsed.message().ToString());
-  request.mutable_input()->set_content(std::move(call.data.at(0)));
   // The hooks that make dumps come last, so that those of a policy keep their numbers.
   const v1::Policy dumps = request.policy();
   request.clear_policy();
@@ -106,8 +107,14 @@ v1::HookReply CallPython(const v1::HookCall& call, const std::stop_token& stop) 
 absl::StatusOr<Message> Compile(Client& client, Message& call) {
   absl::StatusOr<v1::CompileRequest> request = RequestOf(call);
   if (!request.ok()) return request.status();
-  absl::StatusOr<Compilation> compilation = client.Compile(
-      *std::move(request), {.directory = PathOf(call.head.at("directory")), .hook = CallPython});
+  const CallOptions options{.directory = PathOf(call.head.at("directory")), .hook = CallPython};
+  HeldWeights weights;
+  absl::StatusOr<Compilation> compilation =
+      weights.Compile(call.data.at(0), *request, [&](std::string content) {
+        v1::CompileRequest whole = *request;
+        whole.mutable_input()->set_content(std::move(content));
+        return client.Compile(std::move(whole), options);
+      });
   if (!compilation.ok()) return compilation.status();
   Json result = FromMessage(compilation->result);
   result["diagnostics"] = FromMessages(compilation->diagnostics);
@@ -116,7 +123,9 @@ absl::StatusOr<Message> Compile(Client& client, Message& call) {
   result["fallback"] = compilation->fell_back;
   Message answer{.head = {{"result", std::move(result)}}};
   for (auto* outputs : {&compilation->objects, &compilation->dumps}) {
-    for (v1::Output& output : *outputs) answer.data.push_back(std::move(*output.mutable_data()));
+    for (const v1::Output& output : *outputs) {
+      answer.data.push_back(Joined(weights.Restore(output.data())));
+    }
   }
   return answer;
 }

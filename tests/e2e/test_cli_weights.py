@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import kiln
 import pytest
 from support import weights
 from support.client import MLIR_OPT, NVVM, TIMINGS, expect, module
@@ -56,6 +57,12 @@ def blob(digits: str) -> str:
 def test_weights_are_not_sent(frugal: Daemon, forms: tuple, flags: list[str]) -> None:
     assert_as_upstream(frugal, program(forms=forms), *flags)
     assert_as_upstream(frugal, to_bytecode(program(forms=forms)), *flags)
+
+
+def test_python_does_not_send_them_either(frugal: Daemon) -> None:
+    with kiln.Client(frugal.address) as client:
+        (output,) = client.compile(program(), emit="mlir", mlir={"object_format": "isa"}).objects
+    assert (output.data != upstream(program().encode())) is False
 
 
 def test_other_spellings_are_not_sent(frugal: Daemon) -> None:

@@ -211,6 +211,7 @@ class Abridger {
       const uint64_t sign = width_and_sign % 4;
       known[code] = {sign == 0 ? "i" : sign == 1 ? "si" : "ui", width_and_sign / 4};
     }
+    if (tensor.has_more() || element.has_more()) return {};
     const auto& [prefix, bits] = known[code];
     if (bits < 8 || bits > 64 || !std::has_single_bit(bits)) return {};
     return {absl::StrCat("tensor<", shape, prefix, bits, ">"), bits / 8, elements * (bits / 8)};

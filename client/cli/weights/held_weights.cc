@@ -30,17 +30,34 @@ size_t CountMarkers(std::string_view module) {
   return count;
 }
 
-}  // namespace
-
-HeldWeights::HeldWeights(std::string& source, const v1::CompileRequest& request) {
-  if (source.size() < 2 * kMinWeightBytes || !LeavesWeightsAlone(request)) return;
+// Finds no weights if `request` could look at them, or would print them differently.
+Abridgement Abridge(std::string& source, const v1::CompileRequest& request) {
+  if (source.size() < 2 * kMinWeightBytes || !LeavesWeightsAlone(request)) return {};
   // An unknown dialect's attribute is printed as it was written, in whichever case.
   const bool may_change_case = !request.options().allow_unregistered_dialects();
-  held_ = source.starts_with(kMlirBytecodeMagic) ? AbridgeBytecode(source)
-                                                 : AbridgeText(source, may_change_case);
+  Abridgement found = source.starts_with(kMlirBytecodeMagic) ? AbridgeBytecode(source)
+                                                             : AbridgeText(source, may_change_case);
+  if (found.weights.empty() || IsLlvmIr(source)) return {};
   // A marker that the source has of its own would be taken for a placeholder.
-  if (!empty() && (IsLlvmIr(source) || CountMarkers(held_.source) != held_.weights.size()))
-    held_ = {};
+  if (CountMarkers(found.source) != found.weights.size()) return {};
+  return found;
+}
+
+}  // namespace
+
+absl::StatusOr<Compilation> HeldWeights::Compile(
+    std::string& source, const v1::CompileRequest& request,
+    const std::function<absl::StatusOr<Compilation>(std::string)>& send) {
+  Abridgement abridgement = Abridge(source, request);
+  weights_ = std::move(abridgement.weights);
+  if (weights_.empty()) return send(source);
+  absl::StatusOr<Compilation> first = send(std::move(abridgement.source));
+  if (!first.ok() || CanTrust(*first)) return first;
+  weights_.clear();
+  absl::StatusOr<Compilation> whole = send(source);
+  // If the server will not take it all, the first answer's errors say more than that does.
+  if (absl::IsResourceExhausted(whole.status()) && !first->ok()) return first;
+  return whole;
 }
 
 std::optional<std::vector<HeldWeights::Place>> HeldWeights::FindPlaceholders(
@@ -49,10 +66,10 @@ std::optional<std::vector<HeldWeights::Place>> HeldWeights::FindPlaceholders(
   for (size_t done = 0, marker; (marker = output.find(kWeightMarker, done)) != output.npos;) {
     const std::string_view number =
         output.substr(marker + kWeightMarker.size(), kWeightNumberDigits);
-    size_t index = held_.weights.size();
+    size_t index = weights_.size();
     std::from_chars(number.begin(), number.end(), index, 16);
-    if (index >= held_.weights.size()) return std::nullopt;
-    const std::string& placeholder = held_.weights[index].placeholder;
+    if (index >= weights_.size()) return std::nullopt;
+    const std::string& placeholder = weights_[index].placeholder;
     const size_t start = marker - std::min(marker - done, placeholder.find(kWeightMarker));
     if (!output.substr(start).starts_with(placeholder)) return std::nullopt;
     done = start + placeholder.size();
@@ -66,7 +83,7 @@ bool HeldWeights::CanTrust(const Compilation& compilation) const {
   const auto is_suspect = [&](const v1::Diagnostic& diagnostic) {
     // An error with a target is about device code, which never has a placeholder.
     return (diagnostic.severity() == v1::ERROR && diagnostic.target().empty() && !is_limit) ||
-           std::ranges::binary_search(held_.weights, size_t{diagnostic.line()}, {}, &Weight::line);
+           std::ranges::binary_search(weights_, size_t{diagnostic.line()}, {}, &Weight::line);
   };
   const auto can_restore = [&](const v1::Output& output) {
     return FindPlaceholders(output.data()).has_value();
@@ -76,11 +93,11 @@ bool HeldWeights::CanTrust(const Compilation& compilation) const {
 }
 
 Content HeldWeights::Restore(std::string_view output) {
-  if (empty()) return {{output}};
+  if (weights_.empty()) return {{output}};
   Content parts;
   size_t done = 0;
   for (const Place& place : FindPlaceholders(output).value_or(std::vector<Place>())) {
-    Weight& weight = held_.weights[place.index];
+    Weight& weight = weights_[place.index];
     for (char& c : std::exchange(weight.lower_case, {})) {
       c = static_cast<char>(c >= 'a' ? c - ('a' - 'A') : c);
     }

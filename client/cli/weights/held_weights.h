@@ -8,6 +8,7 @@
 #ifndef KILN_CLIENT_CLI_WEIGHTS_HELD_WEIGHTS_H_
 #define KILN_CLIENT_CLI_WEIGHTS_HELD_WEIGHTS_H_
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,20 +21,11 @@ namespace kiln::cli {
 
 class HeldWeights {
  public:
-  // Holds nothing.
-  HeldWeights() = default;
-
-  // Finds the weights in `source`, which must outlive this and stay where it is. Holds none if
-  // `request` could look at them, or would print them differently.
-  HeldWeights(std::string& source, const v1::CompileRequest& request);
-
-  bool empty() const { return held_.weights.empty(); }
-
-  // The source with placeholders.
-  const std::string& abridged() const { return held_.source; }
-
-  // Whether `compilation`, of the abridged source, is what the whole source would give.
-  bool CanTrust(const Compilation& compilation) const;
+  // Compiles `source`, which must outlive this and stay where it is, through `send`. That puts the
+  // content that it is given into a request like `request`. The objects then need `Restore`.
+  absl::StatusOr<Compilation> Compile(
+      std::string& source, const v1::CompileRequest& request,
+      const std::function<absl::StatusOr<Compilation>(std::string)>& send);
 
   // `output` with its weights again. The parts point into `output` and into the source, in which
   // this turns the weights' digits to upper case.
@@ -47,10 +39,12 @@ class HeldWeights {
     size_t index;
   };
 
+  // Whether `compilation`, of the abridged source, is what the whole source would give.
+  bool CanTrust(const Compilation& compilation) const;
   // Gives nothing if a placeholder came back changed, as a renamed resource would.
   std::optional<std::vector<Place>> FindPlaceholders(std::string_view output) const;
 
-  Abridgement held_;
+  std::vector<Weight> weights_;
 };
 
 }  // namespace kiln::cli
