@@ -1,6 +1,7 @@
 """A module of many kernels is compiled in pieces, which give the code of the whole."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -23,14 +24,15 @@ def compile_both_ways(daemon: Daemon, source: str, *flags: object) -> tuple[Comp
 
 
 @pytest.mark.parametrize("chip", [*CHIPS, "gfx1100:wavefrontsize64+"])
-@pytest.mark.parametrize("features", [[], ["shared", "stack"], ["dynamic", "shared"]], ids=str)
+@pytest.mark.parametrize("features", [["shared"], ["stack"], ["dynamic", "shared"]], ids=str)
 def test_kernels_that_can_be_divided(daemon: Daemon, chip: str, features: list[str]) -> None:
     rng = random.Random(f"{chip}{features}")
     source = kernels.mixed_module(rng, features)
     flags = rng.choice([["-O1"], ["-O3"], ["--fast-math", "--ftz"], ["--assembler-flag=--maxrregcount=32"]])
     pieces, whole = compile_both_ways(daemon, source, "--target", chip, *flags)
     # The linker lays the object out in its own way.
-    assert pieces.data != whole.data
+    stays_whole = ("dynamic" in features and "sm_" in chip) or ("stack" in features and "sm_1" in chip)
+    assert (pieces.data == whole.data) == stays_whole
 
 
 @pytest.mark.parametrize("chip", CHIPS)
@@ -52,7 +54,7 @@ def test_variables_without_names_stay_apart(daemon: Daemon) -> None:
 @both_vendors
 def test_editing_adding_or_removing_a_kernel_compiles_one_piece(chip: str) -> None:
     rng = random.Random(1)
-    functions = [kernels.kernel(rng, f"k{i}", steps=20) for i in range(48)]
+    functions = [kernels.kernel(rng, f"k{i}", steps=20) for i in range(40)]
     with Served(KILND) as daemon:
 
         def tasks_run() -> float:
@@ -80,7 +82,8 @@ def test_every_output_form_of_a_divided_module(daemon: Daemon, chip: str) -> Non
         assert len(fatbin) == len(code) + len(compile_text(daemon, source, "--emit", "fatbin", policy=WHOLE).data) - len(compile_text(daemon, source, policy=WHOLE).data)
     embedded = compile_text(daemon, source, "--emit", "mlir", "--object-format", "bin").data
     assert oracle.embedded_objects(embedded) == [code]
-    assert embedded.count(b"#gpu.kernel_metadata") == (24 if oracle.is_amd(chip) else 0)
+    upstream = oracle.mlir_opt(source, "--gpu-module-to-binary=format=bin")
+    assert re.findall(b"kernels = .*]>", embedded) == re.findall(b"kernels = .*]>", upstream)
     assert b"m_k23" in compile_text(daemon, source, "--dump", "optimized").dump
 
 

@@ -16,7 +16,6 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/BuiltinDialect.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "server/compiler/ir/verifier_guard.h"
@@ -70,7 +69,7 @@ std::optional<size_t> FindExcessNesting(std::string_view text, std::string_view 
 
 mlir::InFlightDiagnostic EmitTooDeep(Session& session, mlir::Location location) {
   return session.EmitLimit(location) << "the input nests deeper than the limit of "
-                                     << session.job.max_nesting_depth() << " levels";
+                                     << session.job.max_nesting_depth() << " levels; raise kilnd's --max-nesting-depth";
 }
 
 // The file as the parsers want it: with no byte order mark, and lines ending in LF.
@@ -132,13 +131,6 @@ std::unique_ptr<llvm::MemoryBuffer> BufferOf(llvm::StringRef source, llvm::Strin
   return copy;
 }
 
-bool HasResources(mlir::MLIRContext& context) {
-  bool has_any = false;
-  mlir::DenseResourceElementsHandle::getManagerInterface(&context).getBlobManager().getBlobMap(
-      [&](const auto& blobs) { has_any = !blobs.empty(); });
-  return has_any;
-}
-
 mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef name,
                      mlir::FallbackAsmResourceMap* resources) {
   session.context.allowUnregisteredDialects(session.options().allow_unregistered_dialects());
@@ -149,9 +141,6 @@ mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef n
   session.workspace.WillParse(source);
   mlir::ModuleOp module =
       *session.workspace.Keep(mlir::parseSourceFile<mlir::ModuleOp>(sources, config));
-  // Bytecode can declare resources without the word that `WillParse` looks for. Their names stay
-  // taken in this context, so that a later task's `w` would become `w_1`.
-  if (HasResources(session.context)) session.workspace.WillParse("resource");
   if (module && mlir::isBytecode({source, ""})) LoadAttributeDialects(module);
   return module;
 }

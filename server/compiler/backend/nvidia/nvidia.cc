@@ -167,7 +167,9 @@ class NvidiaBackend : public Backend {
     return names;
   }
 
-  bool CanDivide(const llvm::Module&, task::Piece& piece) const override {
+  bool CanDivide(const llvm::Module& module, task::Piece& piece) const override {
+    // Dynamic shared memory changes how much is reserved for the module's other kernels.
+    if (llvm::any_of(module.globals(), [](const llvm::GlobalVariable& variable) { return variable.isDeclaration() && !variable.use_empty(); })) return false;
     piece.set_target_attribute(Printed(NVVMTargetAttr::get(
         &session_.context, machine.opt_level, machine.triple, machine.chip, machine.features)));
     v1::Options& options = *piece.mutable_options();
@@ -188,7 +190,9 @@ class NvidiaBackend : public Backend {
   std::optional<Object> Link(std::vector<Object> pieces) override {
     Object linked = {LinkCubins(machine.chip, pieces)};
     for (const Object& piece : pieces) llvm::append_range(linked.kernels, piece.kernels);
-    if (CubinKernels(linked.bytes).size() != linked.kernels.size()) return std::nullopt;
+    // From sm_100 on, the linker records a kernel's stack frame as empty.
+    const bool loses_frames = ComputeCapability(machine.chip) >= 100 && llvm::any_of(linked.kernels, [](const v1::KernelReport& kernel) { return kernel.stack_bytes() > 0; });
+    if (loses_frames || CubinKernels(linked.bytes).size() != linked.kernels.size()) return std::nullopt;
     return linked;
   }
 
