@@ -154,7 +154,9 @@ void Compilation::OnLocated(int index, const task::TaskResult* located) {
     auto waiting = unlocated_.extract(index);
     if (waiting.empty()) return;
     unit = std::move(waiting.mapped());
-    if (located != nullptr && located->outcome() == v1::OUTCOME_SUCCESS) {
+    // Its outcome is that of the diagnostics, unless the attempt itself was stopped or crashed.
+    if (located != nullptr &&
+        located->outcome() == std::min(unit.result().outcome(), v1::OUTCOME_FAILED)) {
       auto entry = std::make_shared<cache::Entry>(*unit.entry);
       *entry->mutable_result()->mutable_diagnostics() = located->diagnostics();
       unit.entry = std::move(entry);

@@ -14,6 +14,7 @@
 #include "server/compiler/locate/listing.h"
 #include "server/compiler/locate/locator.h"
 #include "server/compiler/runtime/session.h"
+#include "llvm/IR/InstrTypes.h"
 
 namespace kiln {
 
