@@ -1,12 +1,12 @@
 """Client hooks change what is compiled, and nothing gets round the operator's policy."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from pathlib import Path
 
 import pytest
 from support import oracle
-from support.compiles import both_vendors, compile_text
+from support.compiles import Compiled, both_vendors, compile_text
+from support.daemons import operator
 from support.programs import SAMPLES, Daemon
 
 STORE = """gpu.module @m {
@@ -20,13 +20,6 @@ STORE = """gpu.module @m {
 CHANGE = "sed 's/12345/54321/; s/0x3039/0xd431/'"
 DENY = 'deny_text: "54321|0xd431"'
 BAD = STORE.replace("12345", "54321")
-
-
-@contextmanager
-def operator(tmp_path: Path, hook: str) -> Iterator[Daemon]:
-    (tmp_path / "operator").write_text(f"hooks {{ {hook} }}")
-    with Daemon("--policy", tmp_path / "operator") as daemon:
-        yield daemon
 
 
 @both_vendors
@@ -48,6 +41,20 @@ def test_a_hook_replaces_or_rejects(daemon: Daemon, chip: str, stage: str) -> No
     assert (rejected.error["stage"], rejected.error["message"]) == (stage, "not today")
     assert rejected.error["line"] == 1 and not rejected.report.get("dumps")
     assert not compile_text(daemon, STORE, "--target", chip, "--hook", f"{stage}=echo junk").ok
+
+
+@pytest.mark.parametrize(("chip", "other"), [("sm_90", "sm_80"), ("gfx942", "gfx90a")])
+def test_a_replaced_object_must_fit(daemon: Daemon, tmp_path: Path, chip: str, other: str) -> None:
+    def replace_by(data: bytes) -> Compiled:
+        (tmp_path / "object").write_bytes(data)
+        return compile_text(daemon, STORE, "-t", chip, "--hook", f"object=cat {tmp_path}/object")
+
+    good = compile_text(daemon, BAD, "-t", chip).data
+    assert replace_by(good).data == good
+    for data in (b"OK\n", good[:200], compile_text(daemon, STORE, "-t", other).data):
+        assert re.search(f"is no object for {chip}|lacks the kernel", replace_by(data).error["message"])
+    renamed = compile_text(daemon, STORE.replace("@k", "@other"), "-t", chip).data
+    assert "lacks the kernel 'k'" in replace_by(renamed).error["message"]
 
 
 @both_vendors

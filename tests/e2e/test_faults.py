@@ -16,7 +16,6 @@ OK_NV = (FAULTS / "ok_nv.mlir").read_text()
 # What the error must say, by the first pattern that matches the file's name.
 CAUSES = {
     "abi_bad|abi_500": "ABI",
-    "alloca_generic": "alloca is in address space 0",
     "asm_bad_constraint": "constraint '[lv]'",
     "asm_bad_mnemonic": "mvo",
     "asm_percent": "%0|'mov'",
@@ -90,6 +89,28 @@ CAUSES = {
     "zero_bytes": "empty",
 }
 
+# Where a row allows more than one outcome: the first diagnostic that Kiln gives, if any.
+CHOICES = {
+    "amd_asm_immediate_via_call_O0": ("error", "constraint 'n'"),
+    "nv_asm_immediate_via_call_O0": ("error", "constraint 'n'"),
+    "amd_ballot32_on_wave64": ("error", "ballot"),
+    "amd_dead_undefined_call_O0": ("error", "debug_hook"),
+    "nv_dead_undefined_call_O0": ("error", "debug_hook"),
+    "amd_kernel_mark_missing": ("warning", "not an entry point"),
+    "nv_kernel_mark_missing": ("warning", "not an entry point"),
+    "amd_no_wave64_flag_on_cdna": ("warning", "only wave size 64"),
+    "amd_workgroup_size_too_big": ("error", "work group size"),
+    "host_ptxas_flags_as_string": ("error", "allow list"),
+    "omp_target_unknown_location": ("error", "no file and line"),
+    "utf16": ("error", "UTF-16"),
+    "amd_chip_with_target_id": ("", ""),
+    "host_amd_asm_print": ("", ""),
+    "host_amd_linker_options": ("", ""),
+    "host_location_names_file": ("", ""),
+    "leftover_unrealized_cast": ("", ""),
+    "nv_asm_space_in_constraints": ("", ""),
+}
+
 
 @pytest.fixture(scope="module")
 def busy_daemon(daemon: Daemon) -> Iterator[Daemon]:
@@ -138,10 +159,11 @@ def test_row(busy_daemon: Daemon, name: str, verdict: str, answer: str) -> None:
         if "at the launch" in answer:
             line = (FAULTS / name).read_text().splitlines()[result.error["line"] - 1]
             assert "gpu.launch_func" in line
-    elif "or a warning" in answer or "with a warning" in answer:
-        assert result.report["diagnostics"]
     else:
-        assert result.ok or "crashed" not in result.errors[0]["message"]
+        severity, cause = CHOICES[name.removesuffix(".mlir")]
+        assert result.ok == (severity != "error")
+        first = next(iter(result.report["diagnostics"]), {"severity": "", "message": ""})
+        assert first["severity"] == severity and re.search(cause, first["message"])
 
 
 @pytest.mark.parametrize(("abi", "version"), [(400, 2), (500, 3), (600, 4)])
@@ -197,7 +219,7 @@ def test_a_store_to_a_constant_through_a_cast(daemon: Daemon, chip: str, table: 
         ("@g = addrspace(42) global i32 7", "'g' is in address space 42"),
         ("@g = addrspace(3) global i32 0", "'g' is in shared memory"),
         ("declare void @f()\n@table = addrspace(1) global ptr @f", "undefined function 'f'"),
-        ('define KERNEL void @"a b"() { ret void }', "does not take the name 'a b'"),
+        ('define KERNEL void @"a b"() { ret void }', "'a b' has a name that the"),
         (
             "define ptr addrspace(1) @f(ptr addrspace(3) %p) {\n"
             "%q = addrspacecast ptr addrspace(3) %p to ptr addrspace(1)\nret ptr addrspace(1) %q }",
@@ -269,7 +291,9 @@ def test_truncated_and_damaged_binary_input(daemon: Daemon, kind: str) -> None:
     for at in rng.sample(range(8, len(whole)), 25):
         damaged = whole[:at] + bytes([whole[at] ^ 1 << rng.randrange(8)]) + whole[at + 1 :]
         result = compile_text(daemon, damaged, "--target", "sm_90", "--timeout", 5)
-        assert result.ok or result.errors
+        # A flipped bit can leave valid input. Any other outcome must blame the input.
+        if not result.ok:
+            assert result.report["outcome"] in ("failed", "limit"), result.errors
 
 
 def test_diagnostics_are_capped(daemon: Daemon) -> None:

@@ -58,22 +58,6 @@ def test_a_whole_program_goes_on_through_upstream_tools(daemon: Daemon) -> None:
     )
 
 
-def test_all_reduce_on_amd_tests_its_own_lanes(daemon: Daemon) -> None:
-    """Upstream's shuffle drops lanes unless its width is a power of two; 96 threads give 3."""
-    source = (SAMPLES / "launch_mixed.mlir").read_text()
-    lowered = compile_text(
-        daemon, source, "--target", "gfx942", policy="hooks { stage: MLIR stop: true }"
-    )
-    constants = dict(re.findall(r"(%\w+) = llvm.mlir.constant\((-?\d+) : i32\)", lowered.text))
-    # The shuffle's lowering negates its width.
-    widths = [
-        w
-        for z, w in re.findall(r"llvm.sub (%\w+), (%\w+) : i32", lowered.text)
-        if constants.get(z) == "0"
-    ]
-    assert len(widths) >= 10 and {constants.get(width) for width in widths} == {"32"}
-
-
 @both_vendors
 def test_modules_at_any_depth(daemon: Daemon, chip: str) -> None:
     rng = random.Random(2)

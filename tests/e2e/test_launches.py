@@ -1,5 +1,7 @@
 """Every launch is checked, and no valid one is refused."""
 
+import re
+
 import pytest
 from support.compiles import Compiled, compile_text, line_of
 from support.programs import Daemon
@@ -95,3 +97,73 @@ def test_ten_thousand_launches(daemon: Daemon) -> None:
     source = f"""module attributes {{gpu.container_module}} {{ gpu.module @m {{ {kernels} }}
       func.func @host(%n: index) {{\n{launches} return }} }}"""
     assert compile_for_nvidia(daemon, source).error["line"] == line_of(source, f"@k{count} ")
+
+
+def sized_launch(kernel: str, grid: str = "1, 1, 1", block: str = "1, 1, 1", more: str = "") -> str:
+    numbers = set(re.findall(r"\d+", f"{grid}, {block}, 2"))
+    constants = "".join(f"%c{n} = arith.constant {n} : index\n" for n in numbers)
+    grid, block = (re.sub(r"(\d+)", r"%c\1", sizes) for sizes in (grid, block))
+    clusters = "clusters in (%c2, %c2, %c2)" * (more == "clusters")
+    shared = "dynamic_shared_memory_size %bytes" * (more == "shared")
+    return f"""module attributes {{gpu.container_module}} {{
+      gpu.module @m {{ {kernel} }}
+      func.func @host(%n: index) {{
+        {constants} %bytes = arith.constant 200000 : i32
+        gpu.launch_func @m::@k {clusters} blocks in ({grid}) threads in ({block}) {shared}
+        return }} }}"""
+
+
+def kernel_with(attributes: str) -> str:
+    return f"gpu.func @k() kernel attributes {{{attributes}}} {{ gpu.return }}"
+
+
+def lowered_for_amd(attributes: str = "a.b") -> str:
+    return lowered("", marks=f"gpu.kernel, rocdl.kernel, {attributes}")
+
+
+@pytest.mark.parametrize(
+    ("chip", "kernel", "sizes", "cause"),
+    [
+        ("sm_90", kernel_with(""), {"block": "64, 32, 1"}, "2048 threads"),
+        ("gfx942", kernel_with(""), {"block": "2048, %n, 1"}, "2048 in x"),
+        ("sm_90", kernel_with(""), {"block": "1, 1, 128"}, "128 in z"),
+        ("sm_90", kernel_with(""), {"block": "0, 1, 1"}, "0 in x"),
+        ("sm_90", kernel_with(""), {"grid": "1, 65536, 1"}, "65536 in y"),
+        ("sm_80", kernel_with(""), {"more": "clusters"}, "no clusters"),
+        ("sm_80", kernel_with(""), {"more": "shared"}, "200000 bytes"),
+        ("gfx942", kernel_with(""), {"more": "shared"}, "200000 bytes"),
+        ("sm_90", kernel_with("known_grid_size = array<i32: 4, 1, 1>"), {}, "declares 4"),
+        ("sm_90", kernel_with("nvvm.reqntid = array<i32: 32>"), {"block": "32, 2, 1"}, "declares 1"),
+        ("sm_90", kernel_with("nvvm.maxntid = array<i32: 32>"), {"block": "16, 4, 1"}, "1 to 32"),
+        ("gfx942", lowered_for_amd('rocdl.flat_work_group_size = "64,128"'), {}, "64 to 128"),
+        ("gfx942", lowered_for_amd("rocdl.max_flat_work_group_size = 64"), {"block": "128, 1, 1"}, "1 to 64"),
+    ],
+)
+def test_a_launch_of_the_wrong_size(daemon: Daemon, chip: str, kernel: str, sizes: dict[str, str], cause: str) -> None:
+    source = sized_launch(kernel, **sizes)
+    error = compile_text(daemon, source, "--target", chip).error
+    assert cause in error["message"] and error["line"] == line_of(source, "gpu.launch_func")
+
+
+def test_launches_that_only_some_chips_allow(daemon: Daemon) -> None:
+    for chip, sizes in [
+        ("gfx942", {"block": "1, 1, 128", "grid": "1, 65536, 1"}),
+        ("sm_90", {"more": "clusters", "grid": "2, 2, 2"}),
+        ("sm_90", {"more": "shared"}),
+    ]:
+        assert compile_text(daemon, sized_launch(kernel_with(""), **sizes), "--target", chip).ok
+
+
+@pytest.mark.parametrize(
+    ("kernel", "block", "allowed"),
+    [
+        (kernel_with(""), "64, 1, 1", 1024),
+        (kernel_with("known_block_size = array<i32: 64, 1, 1>"), "64, 1, 1", 64),
+        (lowered_for_amd(), "64, 1, 1", 256),
+        (lowered_for_amd(), "32, 16, 1", 512),
+        (lowered_for_amd("rocdl.reqd_work_group_size = array<i32: 512, 1, 1>"), "%n, 1, 1", 512),
+    ],
+)
+def test_an_amd_kernel_allows_its_launch(daemon: Daemon, kernel: str, block: str, allowed: int) -> None:
+    assembly = compile_text(daemon, sized_launch(kernel, block=block), "-t", "gfx942", "--emit=isa").text
+    assert f".max_flat_workgroup_size: {allowed}\n" in assembly

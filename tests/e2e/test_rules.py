@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import oracle
 from support.compiles import Compiled, both_vendors, compile_text, line_of
-from support.programs import FAULTS, ROOT, TOOLS, Daemon, check, run
+from support.programs import CASES, FAULTS, ROOT, TOOLS, Daemon, check, run
 
 IR_STAGES = ["INITIAL", "LINKED", "OPTIMIZED"]
 STAGES = ["MLIR", *IR_STAGES, "ISA", "OBJECT"]
@@ -208,7 +208,7 @@ def test_reports_agree_with_ptxas(daemon: Daemon, tmp_path: Path, source: str) -
     log = run(
         TOOLS / "ptxas", "-v", "-O2", "-arch=sm_90", "k.ptx", "-o", "k.cubin", cwd=tmp_path
     ).stderr.decode()
-    code = oracle.machine_code((tmp_path / "k.cubin").read_bytes())
+    sections = oracle.sections((tmp_path / "k.cubin").read_bytes())
     kernels = under(daemon, source, "sm_90").kernels
     assert set(kernels) == {"good", "bad"}
     for name, report in kernels.items():
@@ -221,7 +221,7 @@ def test_reports_agree_with_ptxas(daemon: Daemon, tmp_path: Path, source: str) -
         }
         for field, unit in units.items():
             assert report[field] == int([*re.findall(rf"(\d+) {unit}", section), 0][0])
-        assert report["code_bytes"] == len(code[name])
+        assert report["code_bytes"] == len(sections[f".text.{name}"])
 
 
 @pytest.mark.parametrize("source", [SPILLS, TILE], ids=["spills", "tile"])
@@ -359,3 +359,51 @@ def test_the_policies_in_the_manual(daemon: Daemon, chip: str) -> None:
     assert len(policies) >= 4
     for policy in [*policies, (ROOT / "examples/strict.policy").read_text()]:
         assert compile_text(daemon, module(), "--target", chip, policy=policy).ok, policy
+
+
+@both_vendors
+@pytest.mark.parametrize("stage", ["INITIAL", "OPTIMIZED", "ISA"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_neighbours_text_is_not_the_kernels(daemon: Daemon, chip: str, stage: str, order: int) -> None:
+    text = (CASES / "fma_in_neighbour.ll").read_text().replace("unrelated", "fma_elsewhere")
+    text = text if oracle.is_amd(chip) else text.replace("amdgpu_kernel", "ptx_kernel")
+    source = "define".join(["", *text.split("define")[1:][::order]])
+
+    def passes(rule: str, source: str) -> bool:
+        policy = f'hooks {{ stage: {stage} kernel: "gemm" {rule}: "fma" }}'
+        return compile_text(daemon, source, "--target", chip, policy=policy).ok
+
+    assert passes("deny_text", source) and not passes("require_text", source)
+    call = "%y = call float @fma_elsewhere(float 1.0)\nstore float %y, ptr %p"
+    calling = source.replace("store i32 %x, ptr %p", call).replace("fma_elsewhere", "callee")
+    calling = calling.replace("float 1.0", "float %x").replace("i32 %x)", "float %x)")
+    assert passes("require_text", calling) and not passes("deny_text", calling)
+
+
+def test_inline_assembly_cannot_pass_its_text_off_as_another_functions(daemon: Daemon) -> None:
+    for name in ("made_up", "other"):
+        source = f"""define ptx_kernel void @k() {{
+          call void asm sideeffect "// .func {name}()\\0A{{ trap;\\0A}}", ""()
+          ret void }}
+        define void @other() {{ ret void }}"""
+        policy = 'hooks { stage: ISA kernel: "^k$" deny_text: "trap" }'
+        assert "trap" in compile_text(daemon, source, "-t", "sm_90", policy=policy).error["message"]
+
+
+def test_a_chain_of_calls_has_a_bounded_stack(daemon: Daemon) -> None:
+    result = compile_text(daemon, (CASES / "call_chain.ll").read_text(), "--target", "sm_90")
+    assert not result.kernels["k"]["unbounded_stack"]
+
+
+def test_a_target_filter_must_match_some_chip(daemon: Daemon) -> None:
+    policy = 'hooks { stage: OBJECT target: "sm90" max_registers: 1 }'
+    message = compile_text(daemon, module(), "-t", "sm_90", policy=policy).error["message"]
+    assert "matches no chip; did you mean 'sm_90'" in message
+
+
+@both_vendors
+def test_a_rejected_unit_keeps_its_reports(daemon: Daemon, chip: str) -> None:
+    expected = compile_text(daemon, module(), "-t", chip).kernels
+    result = compile_text(daemon, module(), "-t", chip, policy="hooks { stage: OBJECT max_registers: 1 }")
+    (rejected,) = result.report["rejected"]
+    assert result.errors and rejected["kernels"] == list(expected.values())

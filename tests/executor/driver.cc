@@ -18,7 +18,7 @@ constexpr unsigned kMaxThreads = 1024;
 
 // One module is loaded at a time, and unloading it frees all memory.
 struct Device {
-  std::string chip;
+  std::string chip = "sm_90";
   unsigned wave_size = 32;
   bool backwards = false;
   Memory memory;
@@ -96,6 +96,18 @@ int KilnConfigure(const char* chip, unsigned wave_size, int round) {
   device.wave_size = wave_size;
   device.backwards = round == 1;
   SetJunkByte(round == 1 ? 0xFF : 0x5A);
+  return 0;
+}
+
+int cuInit(unsigned) { return 0; }
+int cuDeviceGet(int*, int) { return 0; }
+int cuDevicePrimaryCtxRetain(void**, int) { return 0; }
+int cuCtxSetCurrent(void*) { return 0; }
+
+// Unless it is configured otherwise, it is an sm_90.
+int cuDeviceGetAttribute(int* value, int attribute, int) {
+  constexpr int kComputeCapabilityMajor = 75;
+  *value = attribute == kComputeCapabilityMajor ? 9 : 0;
   return 0;
 }
 

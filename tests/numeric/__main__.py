@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--target", action="append", help="a chip; by default sm_90")
     parser.add_argument("--only", default="", help="a pattern for the names of the cases")
-    parser.add_argument("--emit", default="bin,fatbin", help="the forms of the objects")
+    parser.add_argument("--emit", default="bin,fatbin,linked", help="the forms of the objects")
     options = parser.parse_args()
     with Daemon() as daemon:
         for case, setting in suite.all_runs(options.target or ["sm_90"], full=True):
@@ -28,7 +28,7 @@ def main() -> None:
             stem = re.sub(r"[^\w-]", "_", case.name + "".join(setting.flags))
             objects = {f"{stem}.{emit}": emit for emit in options.emit.split(",")}
             for name, emit in objects.items():
-                (folder / name).write_bytes(suite.compile_kernel(daemon, kernel, "--emit", emit).data)
+                (folder / name).write_bytes(suite.compile_for_gpu(daemon, kernel, emit))
             launch = kernel.launch() | {"objects": list(objects)}
             (folder / f"{stem}.json").write_text(json.dumps(launch))
     shutil.copy(replay.__file__, options.folder)

@@ -1,10 +1,13 @@
 """Which cases run under which settings, and how one is compiled and run."""
 
+import copy
 import os
+import random
 import zlib
 from typing import Any
 
 import pytest
+from support import kernels
 from support.compiles import Compiled, compile_text
 from support.programs import ROOT, Daemon
 
@@ -52,6 +55,17 @@ def for_each_run(targets: list[str]) -> Any:
 def compile_kernel(daemon: Daemon, kernel: Kernel, *more: str) -> Compiled:
     flags = ["--target", kernel.setting.target, *kernel.setting.flags, *kernel.flags]
     return compile_text(daemon, kernel.source(), *flags, *more)
+
+
+def compile_for_gpu(daemon: Daemon, kernel: Kernel, form: str) -> bytes:
+    """`form` is one of --emit, or "linked" for a cubin that is joined from pieces where it can be."""
+    if form != "linked":
+        return compile_kernel(daemon, kernel, "--emit", form).data
+    rng = random.Random(0)
+    others = "".join(kernels.kernel(rng, f"other{i}", steps=40, calls=0) for i in range(30))
+    crowded = copy.copy(kernel)
+    crowded.text = kernel.source().replace("gpu.module @m {", "gpu.module @m {\n" + others.replace("?", "64"))
+    return compile_kernel(daemon, crowded).data
 
 
 def execute(ir: bytes, kernel: Kernel) -> list[str]:

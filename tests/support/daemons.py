@@ -23,6 +23,14 @@ UNDER_SANITIZERS = pytest.mark.parametrize(
 )
 
 
+@contextmanager
+def operator(tmp_path: Path, hook: str) -> Iterator[Daemon]:
+    """A daemon whose operator's policy is this one hook."""
+    (tmp_path / "operator").write_text(f"hooks {{ {hook} }}")
+    with Daemon("--policy", tmp_path / "operator") as daemon:
+        yield daemon
+
+
 def http_get(port: int, path: str) -> tuple[int, str]:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:

@@ -39,9 +39,14 @@ LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const st
   LibrarySlices& libraries = session.workspace.libraries();
   auto library =
       shows_ir ? libraries.OpenWhole(name, module.getContext()) : libraries.OpenFor(name, module);
-  if (library) return LinkLibrary(module, std::move(*library));
-  return mlir::emitError(session.location)
-         << "cannot use the device library " << name << ": " << llvm::toString(library.takeError());
+  if (!library) {
+    return mlir::emitError(session.location) << "cannot use the device library " << name << ": "
+                                             << llvm::toString(library.takeError());
+  }
+  if (failed(LinkLibrary(module, std::move(*library)))) return failure();
+  // Every slice has this kind. With it, a piece has one cache key whichever was linked.
+  if (!shows_ir) module.getContext().getMDKindID("heapallocsite");
+  return success();
 }
 
 }  // namespace kiln

@@ -1,0 +1,22 @@
+"""The numeric suite on an NVIDIA GPU, if the machine has one."""
+
+import pytest
+from numeric import suite
+from numeric.kernel import Case, Setting
+from numeric.replay import Driver, DriverError
+from support.programs import Daemon
+
+try:
+    GPU = Driver()
+    CHIPS = [GPU.open_gpu()]
+except (OSError, DriverError):
+    CHIPS = []
+
+
+@suite.for_each_run(CHIPS)
+@pytest.mark.parametrize("form", ["bin", "fatbin", "linked"])
+def test_case(daemon: Daemon, case: Case, setting: Setting, form: str) -> None:
+    kernel = case.build(setting)
+    if kernel.traps:
+        pytest.skip("a trap would leave the GPU's context unusable")
+    assert not GPU.run(suite.compile_for_gpu(daemon, kernel, form), kernel.launch())

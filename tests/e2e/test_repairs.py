@@ -1,0 +1,214 @@
+"""What the executor cannot see: layouts, orderings, target IDs and the assembler's view."""
+
+import re
+
+import pytest
+from support import oracle
+from support.compiles import Compiled, both_vendors, compile_text, line_of
+from support.programs import CASES, Daemon
+
+
+def compile_case(daemon: Daemon, name: str, *flags: object) -> Compiled:
+    return compile_text(daemon, (CASES / name).read_text(), *flags, name=name)
+
+
+def ptx(daemon: Daemon, source: str, *flags: object) -> str:
+    """Of a compile that also gives a cubin."""
+    return compile_text(daemon, source, "--target=sm_90", "--dump=isa", *flags).dump.decode()
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("strided_copy.mlir", "-t sm_80,gfx942"),
+        ("wmma_elementwise_sub.mlir", "-t sm_80"),
+        ("global_id_32.mlir", "-t gfx942 --index-bits 32"),
+        ("index32_async.mlir", "-t sm_80 --index-bits 32"),
+        ("all_reduce_f16.mlir", "-t sm_80"),
+        ("all_reduce_in_function.mlir", "-t sm_80,gfx942"),
+        ("shuffle_wide_types.mlir", "-t sm_80"),
+        ("subgroup_vector.mlir", "-t sm_80,gfx942,gfx1100:wavefrontsize64+"),
+        ("subgroup_broadcast.mlir", "-t sm_80"),
+        ("tensormap_argument.mlir", "-t sm_90"),
+        ("mma_sync_bf16.mlir", "-t sm_80"),
+        ("contract_mixed_precision.mlir", "-t sm_80,gfx942"),
+        ("fp8_load.mlir", "-t sm_89,sm_90,gfx950,gfx1201"),
+        ("fpowi_i64.mlir", "-t sm_80,gfx942"),
+        ("isnormal.mlir", "-t sm_80,gfx942"),
+        ("atomic_mul.mlir", "-t sm_80,gfx942"),
+        ("bf16_compare_ftz.mlir", "-t sm_90 --ftz"),
+        ("generic_alloca_amd.mlir", ""),
+        ("two_bit_global.ll", "-t sm_80"),
+    ],
+)
+def test_gives_an_object(daemon: Daemon, name: str, flags: str) -> None:
+    objects = compile_case(daemon, name, *flags.split()).objects
+    assert objects
+    for each in objects:
+        assert any(code for name, code in oracle.sections(each).items() if name.startswith(".text"))
+
+
+@pytest.mark.parametrize(
+    ("name", "chip", "place", "cause"),
+    [
+        ("shuffle_wider_than_warp.mlir", "sm_90", "gpu.shuffle", "width of 64.*32 lanes"),
+        ("launch_against_known_size.mlir", "sm_80", "gpu.launch_func", "1024 in x.*declares 128"),
+        ("launch_against_known_size.mlir", "gfx942", "gpu.launch_func", "1024 in x.*declares 128"),
+        ("nested_launch.mlir", "sm_80", "gpu.launch_func", "only the host can launch"),
+        ("exp_intrinsic.ll", "sm_80", "= call", "^cannot compile llvm.exp.f32[^\n]*$"),
+        ("fp8_load.mlir", "sm_80", "arith.extf", "'arith.extf' on 'f8E4M3FN'.*sm_80"),
+        ("old_printf_syntax.mlir", "sm_80", 'gpu.printf "', "expected"),
+    ],
+)
+def test_gives_one_error(daemon: Daemon, name: str, chip: str, place: str, cause: str) -> None:
+    error = compile_case(daemon, name, "--target", chip).error
+    assert re.search(cause, error["message"])
+    assert error["line"] == line_of((CASES / name).read_text(), place)
+
+
+def test_a_parse_error_names_the_servers_mlir(daemon: Daemon) -> None:
+    (note,) = compile_case(daemon, "old_printf_syntax.mlir", "-t", "sm_80").diagnostics("note")
+    assert "reads MLIR 22." in note["message"]
+
+
+@both_vendors
+@pytest.mark.parametrize("lowered", [False, True])
+def test_shared_memory(daemon: Daemon, chip: str, lowered: bool) -> None:
+    source = (CASES / "dynamic_shared_overlap.mlir").read_text()
+    source = oracle.lower(source, chip) if lowered else source
+    result = compile_text(daemon, source, "--target", chip, "--dump", "optimized")
+    assert re.search(rb"@__dynamic_shmem\w+ = external .*\[0 x i8\], align 16", result.dump)
+    assert result.kernels["k"]["shared_bytes"] == 128
+    assert compile_case(daemon, "alloc_workgroup.mlir", "-t", chip).kernels["k"]["shared_bytes"] == 256
+
+
+@pytest.mark.parametrize(
+    ("use", "size", "alignment"),
+    [
+        ("store <4 x i32> zeroinitializer, ptr addrspace(3) @v, align 16", 16, 16),
+        ("call void @llvm.nvvm.cp.async.cg.shared.global.16(ptr addrspace(3) @v, ptr addrspace(1) %p)", 16, 16),
+        ('call void asm sideeffect "// ldmatrix $0", "l"(ptr addrspace(3) @v)', 16, 16),
+        ('call void asm sideeffect "// cp.async.bulk.tensor $0", "l"(ptr addrspace(3) @v)', 640, 128),
+        ('call void asm sideeffect "// cp.async.bulk.tensor $0", "l"(ptr addrspace(3) @v)', 2048, 1024),
+    ],
+)
+def test_a_variable_is_aligned_for_its_accesses(daemon: Daemon, use: str, size: int, alignment: int) -> None:
+    source = f"""@v = addrspace(3) global [{size} x i8] undef, align 1
+      define ptx_kernel void @k(ptr addrspace(1) %p) {{ {use}
+      ret void }}"""
+    assert f".shared .align {alignment} .b8 v[" in ptx(daemon, source)
+
+
+def test_a_tile_that_tma_fills_is_aligned(daemon: Daemon) -> None:
+    source = """!tile = memref<32x32xf32, 3>
+    !map = !nvgpu.tensormap.descriptor<tensor = !tile, swizzle = swizzle_128b, l2promo = none, oob = zero, interleave = none>
+    !barriers = !nvgpu.mbarrier.group<memorySpace = #gpu.address_space<workgroup>>
+    gpu.module @m { gpu.func @k(%map: !map, %i: index) kernel {
+      %tile = memref.alloc() : !tile
+      %barriers = nvgpu.mbarrier.create -> !barriers
+      nvgpu.tma.async.load %map[%i, %i], %barriers[%i] to %tile : !map, !barriers -> !tile
+      gpu.return } }"""
+    assert re.search(r"\.shared \.align 1024 \.b8 \w+\[4096\]", ptx(daemon, source))
+
+
+@pytest.mark.parametrize(
+    ("ordering", "expected"),
+    [
+        ("monotonic", "atom"),
+        ("acquire", "atom fence.acquire.sys"),
+        ("release", "fence.release.sys atom"),
+        ('syncscope("block") acq_rel', "fence.release.cta atom fence.acquire.cta"),
+        ("seq_cst", "fence.sc.sys atom fence.acquire.sys"),
+    ],
+)
+def test_atomic_orderings(daemon: Daemon, ordering: str, expected: str) -> None:
+    source = (CASES / "seq_cst_atomics.ll").read_text().replace("seq_cst", ordering)
+    assert re.findall(r"\b(?:atom\b|fence[.\w]+)", ptx(daemon, source)) == expected.split()
+    assert "fence" not in ptx(daemon, source, "--unordered-atomics")
+
+
+def test_a_plain_atomic_is_as_quick_as_upstreams(daemon: Daemon) -> None:
+    source = (CASES / "atomic_mul.mlir").read_text().replace("mulf", "addf")
+    lowered = oracle.lower(source, "sm_90")
+    (expected,) = map(oracle.machine_code, oracle.compile_upstream(lowered))
+    assert oracle.machine_code(compile_text(daemon, source, "--target=sm_90").data) == expected
+    assert oracle.machine_code(compile_text(daemon, lowered, "--unordered-atomics").data) == expected
+
+
+def test_short_pointers_are_honoured(daemon: Daemon) -> None:
+    source = (CASES / "short_pointers.ll").read_text()
+    assert "slots[8]" in ptx(daemon, source)
+    assert "slots[16]" in ptx(daemon, re.sub("target datalayout.*", "", source))
+
+
+@both_vendors
+@pytest.mark.parametrize("layout", ["E", "e-p:32:32", "e-i64:32"])
+def test_a_layout_that_matters_is_refused(daemon: Daemon, chip: str, layout: str) -> None:
+    library = f"""target datalayout = "{layout}-n32"
+      define void @f(ptr %p) {{ %q = getelementptr {{i32, i64, ptr}}, ptr %p, i32 1
+      store i8 0, ptr %q
+      ret void }}"""
+    assert "data layout of the module" in compile_text(daemon, library, "-t", chip).error["message"]
+    (daemon.dir / "library.ll").write_text(library)
+    linked = compile_text(daemon, "declare void @f(ptr)", "-t", chip, "--link", daemon.dir / "library.ll")
+    assert "data layout of library" in linked.error["message"]
+    harmless = library.replace("{i32, i64, ptr}", "i32")
+    assert compile_text(daemon, harmless, "-t", chip).ok == (layout != "E")
+
+
+@pytest.mark.parametrize(
+    ("chip", "features", "target", "expected"),
+    [
+        ("gfx906", "+sramecc", None, "gfx906:sramecc+"),
+        ("gfx906", "+sramecc", "gfx906", "gfx906:sramecc+"),
+        ("gfx90a", "-xnack,+sramecc", "gfx90a:xnack-", "gfx90a:sramecc+:xnack-"),
+        ("gfx1100", "+wavefrontsize64", None, ".wavefront_size: 64"),
+        ("gfx90a", "+xnack", "gfx90a:xnack-", "error: contradicts"),
+        ("gfx1100", "+wavefrontsize64", "gfx1100", "error: wave size is 32"),
+        ("gfx942", "+wavefrontsize64", "gfx1100", "error: wave size is 32"),
+    ],
+)
+def test_target_ids(daemon: Daemon, chip: str, features: str, target: str | None, expected: str) -> None:
+    source = (CASES / "function_sramecc.ll").read_text().replace("gfx906", chip).replace("+sramecc", features)
+    result = compile_text(daemon, source, "--dump=isa", *([f"--target={target}"] if target else []))
+    found = result.dump.decode() if result.ok else "error: " + result.error["message"]
+    assert all(part in found for part in expected.split(": "))
+    assert result.ok != expected.startswith("error")
+
+
+def test_ftz_leaves_halves_alone(daemon: Daemon) -> None:
+    source = """define ptx_kernel void @k(ptr %p, half %h, float %f) {
+      %a = fadd half %h, %h
+      store volatile half %a, ptr %p
+      %b = fadd float %f, %f
+      store volatile float %b, ptr %p
+      ret void }"""
+    assert re.findall(r"add\S+f\d\d", ptx(daemon, source, "--ftz")) == ["add.rn.f16", "add.rn.ftz.f32"]
+
+
+def test_a_fast_division_on_amd_takes_no_bare_reciprocal(daemon: Daemon) -> None:
+    """0 / tiny would be 0 * infinity, and in f64, 1 / infinity would be NaN too."""
+    for type_, guard in (("float", "v_frexp_mant_f32"), ("double", "v_div_fixup_f64")):
+        source = f"define {type_} @f({type_} %a, {type_} %b) {{ %q = fdiv {type_} %a, %b\nret {type_} %q }}"
+        assert guard in compile_text(daemon, source, "-t", "gfx942", "--fast-math", "--emit=isa").text
+
+
+@both_vendors
+def test_a_stack_that_the_chip_cannot_give(daemon: Daemon, chip: str) -> None:
+    source = """gpu.module @m {
+      gpu.func @k(%i: index, %j: index, %out: memref<index>) kernel {
+      %slots = memref.alloca() : memref<SIZExindex>
+      memref.store %i, %slots[%i] : memref<SIZExindex>
+      %x = memref.load %slots[%j] : memref<SIZExindex>
+      memref.store %x, %out[] : memref<index>
+      gpu.return } }"""
+    assert compile_text(daemon, source.replace("SIZE", "1000"), "-t", chip).ok
+    error = compile_text(daemon, source.replace("SIZE", "70000"), "-t", chip).error
+    assert "exceeds limit" in error["message"] and error["line"] == 2
+
+
+def test_a_whole_wave_keeps_the_short_reduction(daemon: Daemon) -> None:
+    source = (CASES / "subgroup_partial.mlir").read_text()
+    source = source.replace("kernel {", "kernel attributes {known_block_size = array<i32: 64, 1, 1>} {")
+    assembly = ptx(daemon, source)
+    assert re.findall(r"shfl\.sync\.\w+|activemask|\bbra\b", assembly) == ["shfl.sync.bfly"] * 5
