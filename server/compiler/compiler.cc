@@ -85,7 +85,9 @@ void Compiler::Prepare() { workspace_->Prepare(); }
 task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
   workspace_->Tidy();
   const v1::Options& options = task.job().options();
-  const bool runs_user_passes = task.has_split() ? !options.pass_pipeline().empty() : task.has_package() && !options.mlir().pass_pipeline().empty();
+  const bool runs_user_passes = task.has_split()
+                                    ? !options.pass_pipeline().empty()
+                                    : task.has_package() && !options.mlir().pass_pipeline().empty();
   mlir::MLIRContext& context = workspace_->TakeContext(/*bare=*/runs_user_passes);
   task::TaskResult result = Dispatch({task.job(), host, *workspace_, context}, task);
   if (result.tainted()) workspace_->Abandon();

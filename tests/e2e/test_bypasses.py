@@ -65,7 +65,9 @@ RULES = {
 }
 NEEDS_UNBOUNDED = {"deny_recursion", "deny_indirect_calls", "deny_dynamic_stack"}
 # Filters and actions, and a budget that has a test of its own below.
-OTHER_HOOK_FIELDS = "stage severity message kernel target verify capture stop run_passes max_spill_bytes"
+OTHER_HOOK_FIELDS = (
+    "stage severity message kernel target verify capture stop run_passes max_spill_bytes"
+)
 
 # Values to try for each option. One that is added to the API needs a line here.
 OPTIONS: dict[str, list[Any]] = {
@@ -88,7 +90,8 @@ OBJECT_FORMATS = [pb.EMIT_BIN, pb.EMIT_FATBIN, pb.EMIT_ISA, pb.EMIT_BITCODE]
 REQUEST_FIELDS = "input targets options libraries attachments policy client_hooks no_cache"
 # These cannot change what is compiled, or which rules it is under.
 INERT_REQUEST_FIELDS = "timeout_seconds toolchain_fingerprint"
-ASSEMBLER_FLAGS = """--compile-only -c --device-debug -g --disable-optimizer-constants --disable-warnings -w
+ASSEMBLER_FLAGS = """--compile-only -c
+    --device-debug -g --disable-optimizer-constants --disable-warnings -w
     --dont-merge-basicblocks --generate-line-info -lineinfo --legacy-bar-warp-wide-behavior
     --optimize-float-atomics --override-directive-values --preserve-relocs --return-at-end
     --sp-bounds-check --suppress-stack-size-warning --verbose -v --warn-on-spills --warning-as-error
@@ -99,14 +102,20 @@ ASSEMBLER_FLAGS = """--compile-only -c --device-debug -g --disable-optimizer-con
 
 
 def source_for(chip: str, callee: str, call: str = CALL) -> str:
-    return KERNEL.format(callee=callee, call=call, dialect="rocdl" if oracle.is_amd(chip) else "nvvm")
+    return KERNEL.format(
+        callee=callee, call=call, dialect="rocdl" if oracle.is_amd(chip) else "nvvm"
+    )
 
 
 def requests(plain: Daemon, chip: str, callee: str) -> Iterator[dict[str, Any]]:
     source = source_for(chip, callee)
     stop = "hooks { stage: INITIAL stop: true }"
     ir = compile_text(plain, source, "-t", chip, policy=stop).data
-    for text in (oracle.mlir_opt(source, "--emit-bytecode"), ir, check(oracle.LLVM / "llvm-as", input=ir)):
+    for text in (
+        oracle.mlir_opt(source, "--emit-bytecode"),
+        ir,
+        check(oracle.LLVM / "llvm-as", input=ir),
+    ):
         yield {"text": text}
     declared = source_for(chip, "llvm.func @culprit(!llvm.ptr, i64)")
     library = pb.File(name="library.ll", content=ir)
@@ -114,7 +123,11 @@ def requests(plain: Daemon, chip: str, callee: str) -> Iterator[dict[str, Any]]:
     dialect = "rocdl" if oracle.is_amd(chip) else "nvvm"
     features = "" if oracle.is_amd(chip) else ', features = "+ptx90"'
     own_target = f'@m [#{dialect}.target<chip = "{chip}"{features}, link = ["library.ll"]>]'
-    yield {"text": declared.replace("@m", own_target, 1), "attachments": [library], "own_targets": True}
+    yield {
+        "text": declared.replace("@m", own_target, 1),
+        "attachments": [library],
+        "own_targets": True,
+    }
     yield {"text": source, "no_cache": True}
     for name, values in OPTIONS.items():
         yield from ({"text": source, "options": {name: value}} for value in values)
@@ -128,9 +141,13 @@ def requests(plain: Daemon, chip: str, callee: str) -> Iterator[dict[str, Any]]:
             yield {"text": source, "policy": {"hooks": [{"stage": stage, action: True}]}}
 
 
-def send(client: Client, chip: str, text: str | bytes, own_targets: bool = False, **fields: Any) -> Reply:
+def send(
+    client: Client, chip: str, text: str | bytes, own_targets: bool = False, **fields: Any
+) -> Reply:
     content = text.encode() if isinstance(text, str) else text
-    message = pb.CompileRequest(input={"name": "in", "content": content}, targets=[] if own_targets else [chip], **fields)
+    message = pb.CompileRequest(
+        input={"name": "in", "content": content}, targets=[] if own_targets else [chip], **fields
+    )
     return client.start(message).finish()
 
 
@@ -140,12 +157,19 @@ def test_everything_is_classified() -> None:
 
     assert fields(pb.Options) == set(OPTIONS)
     assert fields(pb.CompileRequest) == set(f"{REQUEST_FIELDS} {INERT_REQUEST_FIELDS}".split())
-    assert fields(policy_pb2.Hook) == {*(name.split()[0] for name in RULES), *OTHER_HOOK_FIELDS.split()}
-    allow_list = (ROOT / "server/compiler/backend/nvidia/flags.cc").read_text().partition("ChangesCode")[0]
+    assert fields(policy_pb2.Hook) == {
+        *(name.split()[0] for name in RULES),
+        *OTHER_HOOK_FIELDS.split(),
+    }
+    allow_list = (
+        (ROOT / "server/compiler/backend/nvidia/flags.cc").read_text().partition("ChangesCode")[0]
+    )
     patterns = "|".join(re.findall(r'"--\((.*?)\)\|"', re.sub(r'"\n\s*"(?!-\()', "", allow_list)))
     tried = [flag.lstrip("-").partition("=")[0] for flag in ASSEMBLER_FLAGS]
     assert len(patterns.split("|")) > 25
-    assert [each for each in patterns.split("|") if not any(re.fullmatch(each, name) for name in tried)] == []
+    assert [
+        each for each in patterns.split("|") if not any(re.fullmatch(each, name) for name in tried)
+    ] == []
 
 
 @both_vendors
@@ -155,9 +179,14 @@ def test_rule(daemon: Daemon, tmp_path: Path, chip: str, rule: str) -> None:
     with operator(tmp_path, RULES[rule]) as guarded, Client(guarded.address) as client:
         for request in requests(daemon, chip, callee):
             reply = send(client, chip, **request)
-            shown = {name: value for name, value in request.items() if name in ("options", "policy")}
+            shown = {
+                name: value for name, value in request.items() if name in ("options", "policy")
+            }
             assert reply.outcome == "FAILED" and not reply.outputs, shown
-            assert any("operator's" in error.message for error in reply.errors), (shown, reply.errors)
+            assert any("operator's" in error.message for error in reply.errors), (
+                shown,
+                reply.errors,
+            )
 
 
 def test_relocatable_code_has_no_figures(daemon: Daemon) -> None:
@@ -178,7 +207,9 @@ def test_spills_in_a_callee_count(daemon: Daemon, chip: str) -> None:
       define {"amdgpu" if oracle.is_amd(chip) else "ptx"}_kernel void @k(ptr %p) {{
         call void @crowded(ptr %p)
         ret void }}"""
-    result = compile_text(daemon, source, "-t", chip, policy="hooks { stage: OBJECT max_spill_bytes: 0 }")
+    result = compile_text(
+        daemon, source, "-t", chip, policy="hooks { stage: OBJECT max_spill_bytes: 0 }"
+    )
     assert "max_spill_bytes" in result.error["message"]
 
 
@@ -188,7 +219,10 @@ def test_assembly_does_not_leave_on_the_strength_of_a_flag(tmp_path: Path) -> No
         limited = ("--target=sm_90", "--assembler-flag=--maxrregcount=32")
         assert compile_text(daemon, source, *limited).ok
         for form in ("--emit=isa", "--emit=fatbin", "--emit=llvm", "--emit=mlir", "--dump=isa"):
-            assert "does not hold that flag" in compile_text(daemon, source, *limited, form).error["message"]
+            assert (
+                "does not hold that flag"
+                in compile_text(daemon, source, *limited, form).error["message"]
+            )
             assert compile_text(daemon, source, "--target=sm_90", "--assembler-flag=-v", form).ok
 
 
@@ -198,13 +232,21 @@ def test_assembly_does_not_leave_on_the_strength_of_a_flag(tmp_path: Path) -> No
         ("gfx942", ["gfx942:xnack-", "gfx9-4-generic"], ["gfx950", "gfx9-generic"]),
         ("gfx1151", ["gfx11-generic"], ["gfx1100", "gfx12-generic"]),
         ("gfx1030", ["gfx10-3-generic"], ["gfx10-1-generic"]),
-        ("sm_90", ["sm_90a", "sm_80 --emit=fatbin", "sm_80 --emit=isa"], ["sm_80", "sm_100 --emit=isa"]),
+        (
+            "sm_90",
+            ["sm_90a", "sm_80 --emit=fatbin", "sm_80 --emit=isa"],
+            ["sm_80", "sm_100 --emit=isa"],
+        ),
         ("sm_86", ["sm_80"], ["sm_75", "sm_89"]),
         ("sm_103", ["sm_100", "sm_100f"], ["sm_100a"]),
     ],
 )
-def test_a_rule_covers_all_code_that_runs_on_its_chip(tmp_path: Path, guarded: str, covered: list[str], free: list[str]) -> None:
-    with operator(tmp_path, f'stage: ISA target: "^{guarded}$" require_text: "no such text"') as daemon:
+def test_a_rule_covers_all_code_that_runs_on_its_chip(
+    tmp_path: Path, guarded: str, covered: list[str], free: list[str]
+) -> None:
+    with operator(
+        tmp_path, f'stage: ISA target: "^{guarded}$" require_text: "no such text"'
+    ) as daemon:
         for flags in covered + free:
             result = compile_text(daemon, "define void @f() { ret void }", "-t", *flags.split())
             assert result.ok == (flags in free), flags

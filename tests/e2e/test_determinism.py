@@ -17,7 +17,12 @@ Job = tuple[str, ...]
 def outcome_of(daemon: Daemon, job: Job) -> object:
     result = compile_text(daemon, *job)
     reports = [each.get("kernels") for each in result.report["objects"]]
-    return result.report["outcome"], result.report["diagnostics"], result.ok and result.objects, reports
+    return (
+        result.report["outcome"],
+        result.report["diagnostics"],
+        result.ok and result.objects,
+        reports,
+    )
 
 
 @contextmanager
@@ -44,10 +49,18 @@ def test_the_same_result_under_any_number_of_workers_idle_or_busy_warm_or_cold(s
     jobs: list[Job] = [
         (kernels.mixed_module(rng, features), "--target", chip, "--emit", emit)
         for chip in CHIPS
-        for emit, features in [("bin", []), ("fatbin", ["shared"]), ("bin", ["printf"]), ("isa", ["undefined"])]
+        for emit, features in [
+            ("bin", []),
+            ("fatbin", ["shared"]),
+            ("bin", ["printf"]),
+            ("isa", ["undefined"]),
+        ]
         + [("mlir", rng.sample(kernels.FEATURES, 2)), ("bin", ["undefined"])]
     ]
-    jobs += [((CASES / name).read_text(), "--target=sm_90") for name in ("printf8.mlir", "unnamed_globals.ll")]
+    jobs += [
+        ((CASES / name).read_text(), "--target=sm_90")
+        for name in ("printf8.mlir", "unnamed_globals.ll")
+    ]
     jobs.append(((CASES / "sectioned_global.ll").read_text(), "--target=gfx942", "--emit=isa"))
     with Daemon("--jobs", 1, "--no-cache") as daemon:
         expected = {job: outcome_of(daemon, job) for job in jobs}

@@ -52,7 +52,9 @@ def test_a_replaced_object_must_fit(daemon: Daemon, tmp_path: Path, chip: str, o
     good = compile_text(daemon, BAD, "-t", chip).data
     assert replace_by(good).data == good
     for data in (b"OK\n", good[:200], compile_text(daemon, STORE, "-t", other).data):
-        assert re.search(f"is no object for {chip}|lacks the kernel", replace_by(data).error["message"])
+        assert re.search(
+            f"is no object for {chip}|lacks the kernel", replace_by(data).error["message"]
+        )
     renamed = compile_text(daemon, STORE.replace("@k", "@other"), "-t", chip).data
     assert "lacks the kernel 'k'" in replace_by(renamed).error["message"]
 

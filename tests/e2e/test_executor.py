@@ -51,9 +51,24 @@ ZERO = "%r = add i32 0, 0"
 FAULTS = {
     "an absent lane": (NVIDIA, 8, shuffle(-1, 9), "lane 9 is read"),
     "a lane outside the mask": (NVIDIA, 1, shuffle(1, 1), "lane 1 is read"),
-    "a lane that never comes": (NVIDIA, 2, in_first_thread(shuffle(3, 0).replace("%r", "%x")) + ZERO, "deadlock"),
-    "an inactive lane": (AMD, 2, in_first_thread(permute(1).replace("%r", "%x")) + ZERO, "lane 1 is read"),
-    "past the end": (NVIDIA, 2, "%p = getelementptr i32, ptr %own, i32 1\n%r = load i32, ptr %p", "out of bounds"),
+    "a lane that never comes": (
+        NVIDIA,
+        2,
+        in_first_thread(shuffle(3, 0).replace("%r", "%x")) + ZERO,
+        "deadlock",
+    ),
+    "an inactive lane": (
+        AMD,
+        2,
+        in_first_thread(permute(1).replace("%r", "%x")) + ZERO,
+        "lane 1 is read",
+    ),
+    "past the end": (
+        NVIDIA,
+        2,
+        "%p = getelementptr i32, ptr %own, i32 1\n%r = load i32, ptr %p",
+        "out of bounds",
+    ),
     "under-aligned": (NVIDIA, 1, READ_SHARED + ", align 8", "under-aligned"),
     "a read after a write": (NVIDIA, 33, WRITE_SHARED + READ_SHARED, "race"),
     "a write after a read": (NVIDIA, 33, f"{READ_SHARED}\n{WRITE_SHARED}", "race"),
@@ -92,7 +107,9 @@ def test_a_folder_replays_with_only_python_and_a_driver(tmp_path: Path) -> None:
     """The executor stands in for the driver, and so the folder holds IR in place of cubins."""
     paths = os.pathsep.join(map(str, [ROOT / "tests", ROOT / "build/tests/python"]))
     flags = ["--only", "^(clampf|printf)$", "--emit", "llvm"]
-    check(sys.executable, "-Bm", "numeric", tmp_path, *flags, env=os.environ | {"PYTHONPATH": paths})
+    check(
+        sys.executable, "-Bm", "numeric", tmp_path, *flags, env=os.environ | {"PYTHONPATH": paths}
+    )
     replay = [sys.executable, "-IS", tmp_path / "replay.py", "--driver", suite.EXECUTOR]
     assert check(*replay) == b"12 passed, 0 failed\n"
     launch = json.loads((tmp_path / "sm_90/clampf.json").read_text())

@@ -133,13 +133,25 @@ def lowered_for_amd(attributes: str = "a.b") -> str:
         ("sm_80", kernel_with(""), {"more": "shared"}, "200000 bytes"),
         ("gfx942", kernel_with(""), {"more": "shared"}, "200000 bytes"),
         ("sm_90", kernel_with("known_grid_size = array<i32: 4, 1, 1>"), {}, "declares 4"),
-        ("sm_90", kernel_with("nvvm.reqntid = array<i32: 32>"), {"block": "32, 2, 1"}, "declares 1"),
+        (
+            "sm_90",
+            kernel_with("nvvm.reqntid = array<i32: 32>"),
+            {"block": "32, 2, 1"},
+            "declares 1",
+        ),
         ("sm_90", kernel_with("nvvm.maxntid = array<i32: 32>"), {"block": "16, 4, 1"}, "1 to 32"),
         ("gfx942", lowered_for_amd('rocdl.flat_work_group_size = "64,128"'), {}, "64 to 128"),
-        ("gfx942", lowered_for_amd("rocdl.max_flat_work_group_size = 64"), {"block": "128, 1, 1"}, "1 to 64"),
+        (
+            "gfx942",
+            lowered_for_amd("rocdl.max_flat_work_group_size = 64"),
+            {"block": "128, 1, 1"},
+            "1 to 64",
+        ),
     ],
 )
-def test_a_launch_of_the_wrong_size(daemon: Daemon, chip: str, kernel: str, sizes: dict[str, str], cause: str) -> None:
+def test_a_launch_of_the_wrong_size(
+    daemon: Daemon, chip: str, kernel: str, sizes: dict[str, str], cause: str
+) -> None:
     source = sized_launch(kernel, **sizes)
     error = compile_text(daemon, source, "--target", chip).error
     assert cause in error["message"] and error["line"] == line_of(source, "gpu.launch_func")
@@ -164,6 +176,10 @@ def test_launches_that_only_some_chips_allow(daemon: Daemon) -> None:
         (lowered_for_amd("rocdl.reqd_work_group_size = array<i32: 512, 1, 1>"), "%n, 1, 1", 512),
     ],
 )
-def test_an_amd_kernel_allows_its_launch(daemon: Daemon, kernel: str, block: str, allowed: int) -> None:
-    assembly = compile_text(daemon, sized_launch(kernel, block=block), "-t", "gfx942", "--emit=isa").text
+def test_an_amd_kernel_allows_its_launch(
+    daemon: Daemon, kernel: str, block: str, allowed: int
+) -> None:
+    assembly = compile_text(
+        daemon, sized_launch(kernel, block=block), "-t", "gfx942", "--emit=isa"
+    ).text
     assert f".max_flat_workgroup_size: {allowed}\n" in assembly

@@ -28,17 +28,23 @@ def compile_both_ways(daemon: Daemon, source: str, *flags: object) -> tuple[Comp
 def test_kernels_that_can_be_divided(daemon: Daemon, chip: str, features: list[str]) -> None:
     rng = random.Random(f"{chip}{features}")
     source = kernels.mixed_module(rng, features)
-    flags = rng.choice([["-O1"], ["-O3"], ["--fast-math", "--ftz"], ["--assembler-flag=--maxrregcount=32"]])
+    flags = rng.choice(
+        [["-O1"], ["-O3"], ["--fast-math", "--ftz"], ["--assembler-flag=--maxrregcount=32"]]
+    )
     pieces, whole = compile_both_ways(daemon, source, "--target", chip, *flags)
     # The linker lays the object out in its own way.
-    stays_whole = ("dynamic" in features and "sm_" in chip) or ("stack" in features and "sm_1" in chip)
+    stays_whole = ("dynamic" in features and "sm_" in chip) or (
+        "stack" in features and "sm_1" in chip
+    )
     assert (pieces.data == whole.data) == stays_whole
 
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_kernels_of_every_kind(daemon: Daemon, chip: str) -> None:
     rng = random.Random(chip)
-    compile_both_ways(daemon, kernels.mixed_module(rng, rng.sample(kernels.FEATURES, 2)), "--target", chip)
+    compile_both_ways(
+        daemon, kernels.mixed_module(rng, rng.sample(kernels.FEATURES, 2)), "--target", chip
+    )
 
 
 @pytest.mark.parametrize(("path", "chip"), corpus("lowered", "high-level", "llvm-ir"))
@@ -59,7 +65,9 @@ def test_editing_adding_or_removing_a_kernel_compiles_one_piece(chip: str) -> No
 
         def tasks_run() -> float:
             before = daemon.metric("kiln_tasks_total")
-            assert compile_text(daemon, f"gpu.module @m {{ {''.join(functions)} }}", "--target", chip).ok
+            assert compile_text(
+                daemon, f"gpu.module @m {{ {''.join(functions)} }}", "--target", chip
+            ).ok
             return daemon.metric("kiln_tasks_total") - before
 
         assert tasks_run() > 5
@@ -79,7 +87,9 @@ def test_every_output_form_of_a_divided_module(daemon: Daemon, chip: str) -> Non
     fatbin = compile_text(daemon, source, "--emit", "fatbin").data
     assert code in fatbin
     if not oracle.is_amd(chip):
-        assert len(fatbin) == len(code) + len(compile_text(daemon, source, "--emit", "fatbin", policy=WHOLE).data) - len(compile_text(daemon, source, policy=WHOLE).data)
+        assert len(fatbin) == len(code) + len(
+            compile_text(daemon, source, "--emit", "fatbin", policy=WHOLE).data
+        ) - len(compile_text(daemon, source, policy=WHOLE).data)
     embedded = compile_text(daemon, source, "--emit", "mlir", "--object-format", "bin").data
     assert oracle.embedded_objects(embedded) == [code]
     upstream = oracle.mlir_opt(source, "--gpu-module-to-binary=format=bin")
@@ -107,5 +117,7 @@ def test_a_workers_peak_memory_does_not_grow_with_their_number() -> None:
     for jobs in (1, 8):
         with Served(KILND, "--jobs", jobs) as daemon:
             assert len(compile_text(daemon, source, "--target", "sm_90").kernels) == 300
-            peaks.append(max(int(process_status(pid)["VmHWM"].split()[0]) for pid in daemon.workers()))
+            peaks.append(
+                max(int(process_status(pid)["VmHWM"].split()[0]) for pid in daemon.workers())
+            )
     assert peaks[1] < 1.1 * peaks[0]

@@ -79,20 +79,37 @@ def test_shared_memory(daemon: Daemon, chip: str, lowered: bool) -> None:
     result = compile_text(daemon, source, "--target", chip, "--dump", "optimized")
     assert re.search(rb"@__dynamic_shmem\w+ = external .*\[0 x i8\], align 16", result.dump)
     assert result.kernels["k"]["shared_bytes"] == 128
-    assert compile_case(daemon, "alloc_workgroup.mlir", "-t", chip).kernels["k"]["shared_bytes"] == 256
+    assert (
+        compile_case(daemon, "alloc_workgroup.mlir", "-t", chip).kernels["k"]["shared_bytes"] == 256
+    )
 
 
 @pytest.mark.parametrize(
     ("use", "size", "alignment"),
     [
         ("store <4 x i32> zeroinitializer, ptr addrspace(3) @v, align 16", 16, 16),
-        ("call void @llvm.nvvm.cp.async.cg.shared.global.16(ptr addrspace(3) @v, ptr addrspace(1) %p)", 16, 16),
+        (
+            "call void @llvm.nvvm.cp.async.cg.shared.global.16"
+            "(ptr addrspace(3) @v, ptr addrspace(1) %p)",
+            16,
+            16,
+        ),
         ('call void asm sideeffect "// ldmatrix $0", "l"(ptr addrspace(3) @v)', 16, 16),
-        ('call void asm sideeffect "// cp.async.bulk.tensor $0", "l"(ptr addrspace(3) @v)', 640, 128),
-        ('call void asm sideeffect "// cp.async.bulk.tensor $0", "l"(ptr addrspace(3) @v)', 2048, 1024),
+        (
+            'call void asm sideeffect "// cp.async.bulk.tensor $0", "l"(ptr addrspace(3) @v)',
+            640,
+            128,
+        ),
+        (
+            'call void asm sideeffect "// cp.async.bulk.tensor $0", "l"(ptr addrspace(3) @v)',
+            2048,
+            1024,
+        ),
     ],
 )
-def test_a_variable_is_aligned_for_its_accesses(daemon: Daemon, use: str, size: int, alignment: int) -> None:
+def test_a_variable_is_aligned_for_its_accesses(
+    daemon: Daemon, use: str, size: int, alignment: int
+) -> None:
     source = f"""@v = addrspace(3) global [{size} x i8] undef, align 1
       define ptx_kernel void @k(ptr addrspace(1) %p) {{ {use}
       ret void }}"""
@@ -101,7 +118,8 @@ def test_a_variable_is_aligned_for_its_accesses(daemon: Daemon, use: str, size: 
 
 def test_a_tile_that_tma_fills_is_aligned(daemon: Daemon) -> None:
     source = """!tile = memref<32x32xf32, 3>
-    !map = !nvgpu.tensormap.descriptor<tensor = !tile, swizzle = swizzle_128b, l2promo = none, oob = zero, interleave = none>
+    !map = !nvgpu.tensormap.descriptor<tensor = !tile, swizzle = swizzle_128b,
+      l2promo = none, oob = zero, interleave = none>
     !barriers = !nvgpu.mbarrier.group<memorySpace = #gpu.address_space<workgroup>>
     gpu.module @m { gpu.func @k(%map: !map, %i: index) kernel {
       %tile = memref.alloc() : !tile
@@ -132,7 +150,9 @@ def test_a_plain_atomic_is_as_quick_as_upstreams(daemon: Daemon) -> None:
     lowered = oracle.lower(source, "sm_90")
     (expected,) = map(oracle.machine_code, oracle.compile_upstream(lowered))
     assert oracle.machine_code(compile_text(daemon, source, "--target=sm_90").data) == expected
-    assert oracle.machine_code(compile_text(daemon, lowered, "--unordered-atomics").data) == expected
+    assert (
+        oracle.machine_code(compile_text(daemon, lowered, "--unordered-atomics").data) == expected
+    )
 
 
 def test_short_pointers_are_honoured(daemon: Daemon) -> None:
@@ -150,7 +170,9 @@ def test_a_layout_that_matters_is_refused(daemon: Daemon, chip: str, layout: str
       ret void }}"""
     assert "data layout of the module" in compile_text(daemon, library, "-t", chip).error["message"]
     (daemon.dir / "library.ll").write_text(library)
-    linked = compile_text(daemon, "declare void @f(ptr)", "-t", chip, "--link", daemon.dir / "library.ll")
+    linked = compile_text(
+        daemon, "declare void @f(ptr)", "-t", chip, "--link", daemon.dir / "library.ll"
+    )
     assert "data layout of library" in linked.error["message"]
     harmless = library.replace("{i32, i64, ptr}", "i32")
     assert compile_text(daemon, harmless, "-t", chip).ok == (layout != "E")
@@ -168,8 +190,15 @@ def test_a_layout_that_matters_is_refused(daemon: Daemon, chip: str, layout: str
         ("gfx942", "+wavefrontsize64", "gfx1100", "error: wave size is 32"),
     ],
 )
-def test_target_ids(daemon: Daemon, chip: str, features: str, target: str | None, expected: str) -> None:
-    source = (CASES / "function_sramecc.ll").read_text().replace("gfx906", chip).replace("+sramecc", features)
+def test_target_ids(
+    daemon: Daemon, chip: str, features: str, target: str | None, expected: str
+) -> None:
+    source = (
+        (CASES / "function_sramecc.ll")
+        .read_text()
+        .replace("gfx906", chip)
+        .replace("+sramecc", features)
+    )
     result = compile_text(daemon, source, "--dump=isa", *([f"--target={target}"] if target else []))
     found = result.dump.decode() if result.ok else "error: " + result.error["message"]
     assert all(part in found for part in expected.split(": "))
@@ -183,14 +212,19 @@ def test_ftz_leaves_halves_alone(daemon: Daemon) -> None:
       %b = fadd float %f, %f
       store volatile float %b, ptr %p
       ret void }"""
-    assert re.findall(r"add\S+f\d\d", ptx(daemon, source, "--ftz")) == ["add.rn.f16", "add.rn.ftz.f32"]
+    assert re.findall(r"add\S+f\d\d", ptx(daemon, source, "--ftz")) == [
+        "add.rn.f16",
+        "add.rn.ftz.f32",
+    ]
 
 
 def test_a_fast_division_on_amd_takes_no_bare_reciprocal(daemon: Daemon) -> None:
     """0 / tiny would be 0 * infinity, and in f64, 1 / infinity would be NaN too."""
     for type_, guard in (("float", "v_frexp_mant_f32"), ("double", "v_div_fixup_f64")):
-        source = f"define {type_} @f({type_} %a, {type_} %b) {{ %q = fdiv {type_} %a, %b\nret {type_} %q }}"
-        assert guard in compile_text(daemon, source, "-t", "gfx942", "--fast-math", "--emit=isa").text
+        source = "define T @f(T %a, T %b) { %q = fdiv T %a, %b\nret T %q }".replace("T", type_)
+        assert (
+            guard in compile_text(daemon, source, "-t", "gfx942", "--fast-math", "--emit=isa").text
+        )
 
 
 @both_vendors
@@ -209,6 +243,8 @@ def test_a_stack_that_the_chip_cannot_give(daemon: Daemon, chip: str) -> None:
 
 def test_a_whole_wave_keeps_the_short_reduction(daemon: Daemon) -> None:
     source = (CASES / "subgroup_partial.mlir").read_text()
-    source = source.replace("kernel {", "kernel attributes {known_block_size = array<i32: 64, 1, 1>} {")
+    source = source.replace(
+        "kernel {", "kernel attributes {known_block_size = array<i32: 64, 1, 1>} {"
+    )
     assembly = ptx(daemon, source)
     assert re.findall(r"shfl\.sync\.\w+|activemask|\bbra\b", assembly) == ["shfl.sync.bfly"] * 5

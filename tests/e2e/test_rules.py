@@ -364,7 +364,9 @@ def test_the_policies_in_the_manual(daemon: Daemon, chip: str) -> None:
 @both_vendors
 @pytest.mark.parametrize("stage", ["INITIAL", "OPTIMIZED", "ISA"])
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_neighbours_text_is_not_the_kernels(daemon: Daemon, chip: str, stage: str, order: int) -> None:
+def test_a_neighbours_text_is_not_the_kernels(
+    daemon: Daemon, chip: str, stage: str, order: int
+) -> None:
     text = (CASES / "fma_in_neighbour.ll").read_text().replace("unrelated", "fma_elsewhere")
     text = text if oracle.is_amd(chip) else text.replace("amdgpu_kernel", "ptx_kernel")
     source = "define".join(["", *text.split("define")[1:][::order]])
@@ -404,6 +406,8 @@ def test_a_target_filter_must_match_some_chip(daemon: Daemon) -> None:
 @both_vendors
 def test_a_rejected_unit_keeps_its_reports(daemon: Daemon, chip: str) -> None:
     expected = compile_text(daemon, module(), "-t", chip).kernels
-    result = compile_text(daemon, module(), "-t", chip, policy="hooks { stage: OBJECT max_registers: 1 }")
+    result = compile_text(
+        daemon, module(), "-t", chip, policy="hooks { stage: OBJECT max_registers: 1 }"
+    )
     (rejected,) = result.report["rejected"]
     assert result.errors and rejected["kernels"] == list(expected.values())

@@ -13,10 +13,14 @@ from support.api import Client, Reply, pb
 from support.programs import ROOT, Daemon
 
 USES = sweep.all_uses()
-SETTINGS = [(chip, {}) for chip in "sm_75 sm_90a sm_120 gfx90a gfx942 gfx950 gfx1201 gfx1250".split()]
+SETTINGS = [
+    (chip, {}) for chip in "sm_75 sm_90a sm_120 gfx90a gfx942 gfx950 gfx1201 gfx1250".split()
+]
 SETTINGS += [(chip, {"index_bits": 32, "opt_level": 0}) for chip in ("sm_80", "gfx1100")]
 # What shows that an error is about Kiln's insides and not the user's code.
-LEAKS = r"crashed|verifier|legalize|unrealized|Cannot select|[Ss]yntax|Parsing|'func\.(func|return)'"
+LEAKS = (
+    r"crashed|verifier|legalize|unrealized|Cannot select|[Ss]yntax|Parsing|'func\.(func|return)'"
+)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +45,11 @@ def test_operation(client: Client, use: sweep.Use) -> None:
             if reply.outcome != "SUCCESS":
                 errors = [(error.line, error.message) for error in reply.errors]
                 assert reply.outcome == "FAILED" and len(errors) == 1, (source, chip, errors)
-                assert errors[0][0] >= 2 and not re.search(LEAKS, errors[0][1]), (source, chip, errors)
+                assert errors[0][0] >= 2 and not re.search(LEAKS, errors[0][1]), (
+                    source,
+                    chip,
+                    errors,
+                )
         else:
             tried += 1
         if tried == 4 and not suite.FULL:
@@ -61,9 +69,16 @@ def test_names_and_types_of_globals(client: Client, chip: str, linkage: str) -> 
         ret void }}
       define {kernel} void @k(ptr %p) {{ call void @"{name}"(ptr %p)
         ret void }}"""
-    parameter = "define {kernel} void @k(ptr %p, {type_} %x) {{ store {type_} %x, ptr %p\nret void }}"
-    names = [*"a.b a-b 0a _ $ % é v0 s1 vcc exec m0 off WARP_SZ function_name .L1 a@b a;b".split(), "a b", "a\\22b"]
-    types = "i1 i2 i7 i24 i48 i65 i128 i256 half bfloat fp128 <3xi1> <3xi4> <2xi24> [3xi2] {i2,i64} ptr {}"
+    parameter = (
+        "define {kernel} void @k(ptr %p, {type_} %x) {{ store {type_} %x, ptr %p\nret void }}"
+    )
+    names = [
+        *"a.b a-b 0a _ $ % é v0 s1 vcc exec m0 off WARP_SZ function_name .L1 a@b a;b".split(),
+        "a b",
+        "a\\22b",
+    ]
+    types = "i1 i2 i7 i24 i48 i65 i128 i256 half bfloat fp128"
+    types += " <3xi1> <3xi4> <2xi24> [3xi2] {i2,i64} ptr {}"
     types = [each.replace("x", " x ") for each in types.split()]
     common = {"linkage": linkage, "kernel": kernel, "name": "g", "type_": "i32"}
     sources = [function.format_map(common | {"name": name}) for name in names]
@@ -115,9 +130,12 @@ def test_the_manuals_table_of_operations(client: Client) -> None:
         vendors = [vendor for vendor in VENDORS if name in lowered[vendor]]
         if len(vendors) < 2 or name not in executed:
             column = "neither" if not vendors else "both" if len(vendors) == 2 else vendors[0]
-            cells[dialect, column].append(f"`{short}`" + "†" * bool(vendors and name not in executed))
+            cells[dialect, column].append(
+                f"`{short}`" + "†" * bool(vendors and name not in executed)
+            )
     rows = [
-        f"| `{dialect}` | {column} | {' '.join(names)} |" for (dialect, column), names in sorted(cells.items())
+        f"| `{dialect}` | {column} | {' '.join(names)} |"
+        for (dialect, column), names in sorted(cells.items())
     ]
     manual = (ROOT / "docs/inputs.md").read_text()
     listed = re.findall(r"^\| `\w+` \| (?:NVIDIA|AMD|both|neither) \|.*", manual, re.MULTILINE)

@@ -346,4 +346,6 @@ def constants(k: Kernel) -> None:
     k.check("f8E5M2", "arith.constant 1.5 : f8E5M2", [1.5])
     k.check("vector<3xindex>", "arith.constant dense<[1, -2, 3]> : vector<3xindex>", [1, -2, 3])
     poison = k.value("ub.poison : i32")
-    k.check("i32", f"arith.select {k.input('i1', [0])}, {poison}, {k.constant(4, 'i32')} : i32", [4])
+    k.check(
+        "i32", f"arith.select {k.input('i1', [0])}, {poison}, {k.constant(4, 'i32')} : i32", [4]
+    )

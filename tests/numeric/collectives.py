@@ -83,7 +83,9 @@ def reduce_clusters(k: Kernel, pattern: str) -> None:
 
         value, expected = reduced(k, "i32", "add", cluster)
         op = subgroup_reduce(value, "add", "i32", f"cluster(size = {size}, stride = {stride})")
-        k.check("i32", only_in(k, active, "i32", op, value) if pattern in PATTERNS else op, expected)
+        k.check(
+            "i32", only_in(k, active, "i32", op, value) if pattern in PATTERNS else op, expected
+        )
 
 
 @case()
@@ -120,7 +122,9 @@ def distinct_values(k: Kernel, type_: str) -> tuple[str, list[list[Any]]]:
     form, rng = k.setting.format(element), random.Random(type_)
     rows = [
         [
-            form.round(rng.uniform(1, 99)) if isinstance(form, Float) else rng.getrandbits(form.bits)
+            form.round(rng.uniform(1, 99))
+            if isinstance(form, Float)
+            else rng.getrandbits(form.bits)
             for _ in range(math.prod(shape))
         ]
         for _ in range(k.threads)

@@ -44,7 +44,9 @@ def structured(
     types += [element] * len(scalars)
     out = k.memref(out_type, start, sums.values())
     name, _, rest = op.partition("|")
-    k.code(f"linalg.{name} ins({', '.join(names)} : {', '.join(types)}) outs({out} : {out_type}){rest}")
+    k.code(
+        f"linalg.{name} ins({', '.join(names)} : {', '.join(types)}) outs({out} : {out_type}){rest}"
+    )
 
 
 def accumulate(total: int, a: int, b: int, a_zero: int = 0, b_zero: int = 0) -> int:
@@ -70,8 +72,8 @@ CONVOLUTIONS = """1d 2d 3d 1d_ncw_fcw 1d_nwc_wcf 2d_nchw_fchw 2d_nchw_fchw_q 2d_
     2d_nhwgc_gfhwc 2d_nhwgc_gfhwc_q 3d_ncdhw_fcdhw 3d_ndhwc_dhwcf 3d_ndhwc_dhwcf_q"""
 DEPTHWISE = """1d_ncw_cw 1d_nwc_wc 1d_nwc_wcm 2d_nchw_chw 2d_nhwc_hwc 2d_nhwc_hwc_q 2d_nhwc_hwcm
     2d_nhwc_hwcm_q 3d_ncdhw_cdhw 3d_ndhwc_dhwc 3d_ndhwc_dhwcm"""
-POOLS = """nchw_max nchw_sum ncw_max ncw_sum ndhwc_max ndhwc_min ndhwc_sum nhwc_max nhwc_min nhwc_sum
-    nhwc_max_unsigned nhwc_min_unsigned nwc_max nwc_min nwc_sum nwc_max_unsigned nwc_min_unsigned"""
+POOLS = """nchw_max nchw_sum ncw_max ncw_sum ndhwc_max ndhwc_min ndhwc_sum nhwc_max nhwc_min
+    nhwc_sum nhwc_max_unsigned nhwc_min_unsigned nwc_max nwc_min nwc_sum nwc_max_unsigned nwc_min_unsigned"""
 
 
 def windowed(image: str, window: str, result: str) -> list[Indexing]:
@@ -110,7 +112,9 @@ def linalg_pools(k: Kernel) -> None:
         order = k.setting.format("i32").encode if unsigned else int
 
         def update(total: int, x: int, _: int, kind: str = kind, order: Any = order) -> int:
-            return total + x if kind == "sum" else {"max": max, "min": min}[kind](total, x, key=order)
+            return (
+                total + x if kind == "sum" else {"max": max, "min": min}[kind](total, x, key=order)
+            )
 
         structured(k, f"pooling_{name}", windowed(image, re.sub("[nc]", "", image), image), update)
 
@@ -122,7 +126,10 @@ def linalg_elementwise(k: Kernel) -> None:
 
     def check(op: str, inputs: list[str], expected: Any) -> None:
         out = k.memref(m, [0] * 3, [Near(value, absolute=1e-3) for value in expected])
-        k.code(f"linalg.{op} ins({', '.join(inputs)} : {', '.join([m] * len(inputs))}) outs({out} : {m})")
+        k.code(
+            f"linalg.{op} ins({', '.join(inputs)} : {', '.join([m] * len(inputs))})"
+            f" outs({out} : {m})"
+        )
 
     unary = {name: getattr(math, name) for name in "ceil erf exp floor log sqrt tanh".split()}
     unary |= {"abs": abs, "copy": float, "negf": operator.neg, "round": round}

@@ -42,7 +42,9 @@ def mma_sync(k: Kernel, factor: str, result: str, depth: int) -> None:
     types.append(f"vector<2x2x{result}>")
 
     def in_a(lane: int, i: int) -> tuple[int, int]:
-        return lane // 4 + i // pack % 2 * 8, lane % 4 * pack + i % pack + i // (2 * pack) * 4 * pack
+        return lane // 4 + i // pack % 2 * 8, lane % 4 * pack + i % pack + i // (
+            2 * pack
+        ) * 4 * pack
 
     def in_b(lane: int, i: int) -> tuple[int, int]:
         return lane % 4 * pack + i % pack + i // pack * 4 * pack, lane // 4
@@ -50,7 +52,11 @@ def mma_sync(k: Kernel, factor: str, result: str, depth: int) -> None:
     def in_c(lane: int, i: int) -> tuple[int, int]:
         return lane // 4 + i // 2 * 8, lane % 4 * 2 + i % 2
 
-    shares = fragment(k, a, depth // 2, in_a), fragment(k, b, depth // 4, in_b), fragment(k, c, 4, in_c)
+    shares = (
+        fragment(k, a, depth // 2, in_a),
+        fragment(k, b, depth // 4, in_b),
+        fragment(k, c, 4, in_c),
+    )
     operands = ", ".join(map(k.input, types, shares))
     attributes = f"mmaShape = [16, 8, {depth}]" + ", tf32Enabled" * (factor == "f32")
     op = f"nvgpu.mma.sync({operands}) {{{attributes}}} : ({', '.join(types)}) -> {types[2]}"
@@ -96,7 +102,9 @@ class Wmma:
         target = self.k.memref(m, [], itertools.chain(*expected))
         layout = f"{{leadDimension = {len(expected[0])} : index}}"
         value = self.k.value(op)
-        self.k.code(f"gpu.subgroup_mma_store_matrix {value}, {target}[%c0, %c0] {layout} : {type_}, {m}")
+        self.k.code(
+            f"gpu.subgroup_mma_store_matrix {value}, {target}[%c0, %c0] {layout} : {type_}, {m}"
+        )
 
 
 @case(

@@ -48,7 +48,9 @@ def shared_global_of_no_size(k: Kernel) -> None:
     k.helpers = 'memref.global "private" @"dynamic.0" : memref<0xi32, 3>'
     whole = k.value('memref.get_global @"dynamic.0" : memref<0xi32, 3>')
     cast = f"memref.reinterpret_cast {whole} to offset: [0], sizes: [40], strides: [1]"
-    reverse_through(k, {k.value(f"{cast} : memref<0xi32, 3> to memref<40xi32, 3>"): "memref<40xi32, 3>"})
+    reverse_through(
+        k, {k.value(f"{cast} : memref<0xi32, 3> to memref<40xi32, 3>"): "memref<40xi32, 3>"}
+    )
 
 
 @case([("i8", 19), ("f16", 9), ("f32", 5), ("f64", 3)])
@@ -58,7 +60,11 @@ def shared_memory_is_aligned_for_wide_loads(k: Kernel, element: str, count: int)
     k.attributions = f"workgroup(%a: {type_}, %b: {type_})"
     for name in ("%a", "%b"):
         k.code(f"memref.store {k.input(element, range(count))}, {name}[%t] : {type_}\ngpu.barrier")
-        k.check(f"vector<2x{element}>", f"vector.load {name}[%c0] : {type_}, vector<2x{element}>", [0, 1])
+        k.check(
+            f"vector<2x{element}>",
+            f"vector.load {name}[%c0] : {type_}, vector<2x{element}>",
+            [0, 1],
+        )
 
 
 @case()
@@ -128,7 +134,9 @@ def views(k: Kernel) -> None:
     unranked = k.value(f"memref.cast {m} : {whole} to memref<*xi32>")
     k.check("index", f"memref.rank {unranked} : memref<*xi32>", [2])
     indices = ", ".join(["index"] * 5)
-    k.code(f"%meta:6 = memref.extract_strided_metadata {tile} : {strided} -> memref<i32>, {indices}")
+    k.code(
+        f"%meta:6 = memref.extract_strided_metadata {tile} : {strided} -> memref<i32>, {indices}"
+    )
     k.output("index", "%meta#1", [1, 7])
     k.code(f"memref.prefetch {m}[%t, %t], read, locality<3>, data : {whole}")
 
@@ -182,10 +190,16 @@ def atomics(k: Kernel, element: str) -> None:
         total = combine(kind, form, [start, *values])
         cell = k.memref(type_, [start] * 4, [start, total, start, start])
         operand = k.input(element, values)
-        k.value(f"memref.atomic_rmw {name} {operand}, {cell}[%c1] : ({element}, {type_}) -> {element}")
+        k.value(
+            f"memref.atomic_rmw {name} {operand}, {cell}[%c1] : ({element}, {type_}) -> {element}"
+        )
     own = f"memref<72x{element}>"
     cells, one = k.memref(own, range(72), [1] * 70), k.input(element, [1])
-    k.check(element, f"memref.atomic_rmw assign {one}, {cells}[%t] : ({element}, {own}) -> {element}", range(70))
+    k.check(
+        element,
+        f"memref.atomic_rmw assign {one}, {cells}[%t] : ({element}, {own}) -> {element}",
+        range(70),
+    )
     k.value(f"""memref.generic_atomic_rmw {k.memref(type_, [0] * 4, [70])}[%c0] : {type_} {{
       ^bb0(%old: {element}):
         %new = arith.add{"f" if "f" in element else "i"} %old, {one} : {element}

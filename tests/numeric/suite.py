@@ -58,13 +58,15 @@ def compile_kernel(daemon: Daemon, kernel: Kernel, *more: str) -> Compiled:
 
 
 def compile_for_gpu(daemon: Daemon, kernel: Kernel, form: str) -> bytes:
-    """`form` is one of --emit, or "linked" for a cubin that is joined from pieces where it can be."""
+    """`form` is one of --emit, or "linked" for a cubin joined from pieces, where it can be."""
     if form != "linked":
         return compile_kernel(daemon, kernel, "--emit", form).data
     rng = random.Random(0)
     others = "".join(kernels.kernel(rng, f"other{i}", steps=40, calls=0) for i in range(30))
     crowded = copy.copy(kernel)
-    crowded.text = kernel.source().replace("gpu.module @m {", "gpu.module @m {\n" + others.replace("?", "64"))
+    crowded.text = kernel.source().replace(
+        "gpu.module @m {", "gpu.module @m {\n" + others.replace("?", "64")
+    )
     return compile_kernel(daemon, crowded).data
 
 

@@ -110,7 +110,9 @@ def contractions(k: Kernel, factor: str, result: str) -> None:
         masked = f"vector.mask {mask} {{ {op} }} : vector<2x4x3xi1> -> {sums}"
         for text, depth in ((op, 3), (masked, 2)):
             expected = [
-                combine(kind, form, [c[2 * n + m], *(a[3 * m + i] * b[3 * n + i] for i in range(depth))])
+                combine(
+                    kind, form, [c[2 * n + m], *(a[3 * m + i] * b[3 * n + i] for i in range(depth))]
+                )
                 for n, m in itertools.product(range(4), range(2))
             ]
             k.output(sums, k.value(text), expected, f"{kind} to depth {depth}")
@@ -128,7 +130,12 @@ def loads_and_stores(k: Kernel, element: str) -> None:
     values = [3, 4, 6, 9, 11, 14, 21, 22]
     source, mask = k.memref(m, values), k.input("vector<4xi1>", [1, 0, 1, 1])
     data, picks = k.input(v, [5, 2, 7, 1]), k.input("vector<4xi32>", [5, 99, 0, 2])
-    k.check(element, f"vector.extract {k.value(f'vector.load {source}[%c1] : {m}, {v}')}[2] : {element} from {v}", [9])
+    k.check(
+        element,
+        f"vector.extract {k.value(f'vector.load {source}[%c1] : {m}, {v}')}[2]"
+        f" : {element} from {v}",
+        [9],
+    )
     types = f"{m}, vector<4xi1>, {v}"
     indexed = f"{m}, vector<4xi32>, vector<4xi1>, {v}"
     for op, expected in [
@@ -166,7 +173,9 @@ def transfers(k: Kernel, element: str) -> None:
     mask = k.value("vector.create_mask %c2, %t : vector<2x4xi1>")
     masked = f"vector.mask {mask} {{ {read} : {m}, {v} }} : vector<2x4xi1> -> {v}"
     k.check(v, masked, [at(t + i, t + j) if j < t else 33 for t, i, j in cells])
-    tile = k.check(v, f"vector.load {source}[%c1, %c1] : {m}, {v}", [at(1 + i, 1 + j) for _, i, j in cells])
+    tile = k.check(
+        v, f"vector.load {source}[%c1, %c1] : {m}, {v}", [at(1 + i, 1 + j) for _, i, j in cells]
+    )
     written = [at(i - 1, j - 1) if i == 2 and j > 1 else 0 for i in range(3) for j in range(5)]
     k.code(f"vector.transfer_write {tile}, {k.memref(m, [0] * 15, written)}[%c2, %c2] : {v}, {m}")
     stored = [at(i + 1, j + 1) if i < 2 and j < 4 else 0 for i in range(3) for j in range(5)]

@@ -72,7 +72,8 @@ EXTRAS = {
 }
 DECLARATIONS = {
     "global": 'memref.global "private" @table : memref<4xf32, 1> = dense<1.0>',
-    "helper": "func.func private @helper(%x: f32) -> f32 attributes {no_inline} { return %x : f32 }",
+    "helper": "func.func private @helper(%x: f32) -> f32 attributes {no_inline}"
+    " { return %x : f32 }",
     "undefined": "func.func private @undefined(f32) -> f32",
 }
 
@@ -81,7 +82,9 @@ def mixed_module(rng: random.Random, features: list[str], count: int = 24) -> st
     """Kernels with awkward names, a third of which have one of `features`."""
     parts = [DECLARATIONS.get(feature, "") for feature in features]
     for i in range(count):
-        name = rng.choice(["k{}", "k{}_param_0", "_Z{}kPf", "k${}", "entry_{}_kd", "call{}"]).format(i)
+        name = rng.choice(
+            ["k{}", "k{}_param_0", "_Z{}kPf", "k${}", "entry_{}_kd", "call{}"]
+        ).format(i)
         text = kernel(rng, name, steps=rng.randrange(4, 40))
         if features and i % 3 == 0:
             feature = features[i // 3 % len(features)]
@@ -89,7 +92,8 @@ def mixed_module(rng: random.Random, features: list[str], count: int = 24) -> st
             tile = str(max(i, 3 * len(features)))
             extra = EXTRAS[feature].replace("NAME", tile)
             text = text.replace("memref.store %out", f"{extra}\n      memref.store %more")
-            declared = f'memref.global "private" @tile_{tile} : memref<33xf32, {WORKGROUP}> = uninitialized'
+            declared = f'memref.global "private" @tile_{tile} : memref<33xf32, {WORKGROUP}>'
+            declared += " = uninitialized"
             parts += [declared] * (feature == "shared" and declared not in parts)
         parts.append(text)
     return "gpu.module @m {\n" + "\n".join(parts) + "}\n"

@@ -18,7 +18,7 @@ TOOLKIT = ROOT / ".deps/toolkit"
 # What ROCm's own libraries say. mlir-opt works these out wrongly.
 ISA_VERSIONS = {"gfx90a": 9010, "gfx942": 9402, "gfx1100": 11000, "gfx1201": 12001}
 
-# Kinds of attribute in a cubin: the one that starts with a symbol's number, and a function's figures.
+# Kinds of cubin attribute: the one that starts with a symbol's number, and a function's figures.
 PARAMETER_BANK = 0x0A
 FIGURES = {0x11: "frame", 0x12: "least stack", 0x2F: "registers"}
 AMDGPU_METADATA = 32

@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/IR/InstrTypes.h"
 #include "llvm/IR/Module.h"
 #include "server/compiler/backend/launch_limits.h"
 #include "server/compiler/backend/lowering.h"
 #include "server/compiler/locate/listing.h"
 #include "server/compiler/locate/locator.h"
 #include "server/compiler/runtime/session.h"
-#include "llvm/IR/InstrTypes.h"
 
 namespace kiln {
 

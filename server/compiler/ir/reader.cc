@@ -68,8 +68,9 @@ std::optional<size_t> FindExcessNesting(std::string_view text, std::string_view 
 }
 
 mlir::InFlightDiagnostic EmitTooDeep(Session& session, mlir::Location location) {
-  return session.EmitLimit(location) << "the input nests deeper than the limit of "
-                                     << session.job.max_nesting_depth() << " levels; raise kilnd's --max-nesting-depth";
+  return session.EmitLimit(location)
+         << "the input nests deeper than the limit of " << session.job.max_nesting_depth()
+         << " levels; raise kilnd's --max-nesting-depth";
 }
 
 // The file as the parsers want it: with no byte order mark, and lines ending in LF.

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
@@ -29,9 +30,12 @@ mlir::Location Locator::OfSymbol(llvm::StringRef name) {
         tables_.lookupSymbolIn(mlir_module, mlir::StringAttr::get(&session_.context, name));
     if (symbol != nullptr && PositionOf(symbol->getLoc())) return symbol->getLoc();
   } else if (llvm_input != nullptr && searches_++ < kMaxSearches) {
-    const RE2 header(
-        R"((?m)^(?:de(?:fine|clare) [^@\n]*)?@"?)" + RE2::QuoteMeta(name.str()) + R"("?[( ])",
-        RE2::Latin1);
+    std::string escaped;
+    llvm::raw_string_ostream stream(escaped);
+    llvm::printEscapedString(name, stream);
+    const RE2 header(R"((?m)^(?:de(?:fine|clare) [^@\n]*)?@"?(?:)" + RE2::QuoteMeta(name.str()) +
+                         "|" + RE2::QuoteMeta(escaped) + ")\"?[( ]",
+                     RE2::Latin1);
     const std::string& text = llvm_input->content();
     re2::StringPiece match;
     if (header.Match(text, 0, text.size(), RE2::UNANCHORED, &match, 1)) {

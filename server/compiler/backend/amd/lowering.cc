@@ -136,10 +136,14 @@ class AmdLowering : public VendorLowering {
       const mlir::Type element = mlir::getElementTypeOrSelf(type);
       const auto shaped = llvm::dyn_cast<mlir::VectorType>(type);
       const unsigned bits = element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 32;
-      const bool unfit =
-          name.contains("raw_buffer")
-              ? (shaped && shaped.getRank() != 1) || bits < 8 || !llvm::isPowerOf2_32(bits)
-              : name.ends_with("fp8") && bits == 8 && !HasFloat8(element);
+      const int64_t all_bits = bits * (shaped ? shaped.getNumElements() : 1);
+      bool unfit = name.ends_with("fp8") && bits == 8 && !HasFloat8(element);
+      if (name.contains("raw_buffer")) {
+        unfit = (shaped && shaped.getRank() != 1) || bits < 8 || !llvm::isPowerOf2_32(bits);
+      } else if (name.ends_with("swizzle_bitmode") || name.ends_with("permlane_swap")) {
+        // They move whole words.
+        unfit = all_bits > 32 && all_bits % 32 != 0;
+      }
       if (unfit) return op->emitOpError() << "cannot work on " << type << " on " << chip_;
     }
     return success();

@@ -47,7 +47,14 @@ std::string FindAmdNameFault(const llvm::GlobalValue& symbol) {
   static const RE2 plain(R"([A-Za-z_$.][\w$.]*)");
   static const RE2 reserved(
       R"(([vsa]|acc|ttmp)\d+|(exec|vcc|flat_scratch|xnack_mask|tba|tma)(_lo|_hi)?|(src_)?(execz|vccz|scc|lds_direct|pops_exiting_wave_id|(shared|private)_(base|limit))|m0|null|pc|\.)");
+  // LLVM prints these without the quotes that they need, or they mean something else.
+  static const RE2 misread(R"(\d.*|\$|.*@.*)");
   const std::string name = symbol.getName().str();
+  if (symbol.getAddressSpace() != kSharedSpace &&
+      (RE2::FullMatch(name, misread) || (name.starts_with(".L") && !symbol.hasLocalLinkage()))) {
+    return "has a name that the AMD assembler does not take; use no '@', and start with a letter "
+           "or '_'";
+  }
   const auto* function = llvm::dyn_cast<llvm::Function>(&symbol);
   if (function != nullptr && IsKernel(*function)) {
     return RE2::FullMatch(name, plain) ? ""

@@ -169,7 +169,10 @@ class NvidiaBackend : public Backend {
 
   bool CanDivide(const llvm::Module& module, task::Piece& piece) const override {
     // Dynamic shared memory changes how much is reserved for the module's other kernels.
-    if (llvm::any_of(module.globals(), [](const llvm::GlobalVariable& variable) { return variable.isDeclaration() && !variable.use_empty(); })) return false;
+    if (llvm::any_of(module.globals(), [](const llvm::GlobalVariable& variable) {
+          return variable.isDeclaration() && !variable.use_empty();
+        }))
+      return false;
     piece.set_target_attribute(Printed(NVVMTargetAttr::get(
         &session_.context, machine.opt_level, machine.triple, machine.chip, machine.features)));
     v1::Options& options = *piece.mutable_options();
@@ -191,8 +194,12 @@ class NvidiaBackend : public Backend {
     Object linked = {LinkCubins(machine.chip, pieces)};
     for (const Object& piece : pieces) llvm::append_range(linked.kernels, piece.kernels);
     // From sm_100 on, the linker records a kernel's stack frame as empty.
-    const bool loses_frames = ComputeCapability(machine.chip) >= 100 && llvm::any_of(linked.kernels, [](const v1::KernelReport& kernel) { return kernel.stack_bytes() > 0; });
-    if (loses_frames || CubinKernels(linked.bytes).size() != linked.kernels.size()) return std::nullopt;
+    const bool loses_frames = ComputeCapability(machine.chip) >= 100 &&
+                              llvm::any_of(linked.kernels, [](const v1::KernelReport& kernel) {
+                                return kernel.stack_bytes() > 0;
+                              });
+    if (loses_frames || CubinKernels(linked.bytes).size() != linked.kernels.size())
+      return std::nullopt;
     return linked;
   }
 

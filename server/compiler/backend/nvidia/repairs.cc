@@ -126,9 +126,11 @@ std::string FindPtxFault(const llvm::GlobalValue& symbol) {
   if (symbol.isDeclaration() && !IsPtxInteger(symbol.getValueType()))
     return "is external, and PTX has no " + Printed(*symbol.getValueType());
   const auto* function = llvm::dyn_cast<llvm::Function>(&symbol);
-  if (function == nullptr || !IsKernel(*function)) return "";
+  if (function == nullptr) return "";
   for (const llvm::Type* parameter : function->getFunctionType()->params()) {
-    if (!IsPtxInteger(parameter))
+    if (parameter->isEmptyTy())
+      return "takes " + Printed(*parameter) + ", and PTX has no empty parameters";
+    if (IsKernel(*function) && !IsPtxInteger(parameter))
       return "takes " + Printed(*parameter) +
              ", and a kernel's integers must have 1, 8, 16, 32, 64 or 128 bits";
   }
