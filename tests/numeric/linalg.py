@@ -73,7 +73,8 @@ CONVOLUTIONS = """1d 2d 3d 1d_ncw_fcw 1d_nwc_wcf 2d_nchw_fchw 2d_nchw_fchw_q 2d_
 DEPTHWISE = """1d_ncw_cw 1d_nwc_wc 1d_nwc_wcm 2d_nchw_chw 2d_nhwc_hwc 2d_nhwc_hwc_q 2d_nhwc_hwcm
     2d_nhwc_hwcm_q 3d_ncdhw_cdhw 3d_ndhwc_dhwc 3d_ndhwc_dhwcm"""
 POOLS = """nchw_max nchw_sum ncw_max ncw_sum ndhwc_max ndhwc_min ndhwc_sum nhwc_max nhwc_min
-    nhwc_sum nhwc_max_unsigned nhwc_min_unsigned nwc_max nwc_min nwc_sum nwc_max_unsigned nwc_min_unsigned"""
+    nhwc_sum nhwc_max_unsigned nhwc_min_unsigned
+    nwc_max nwc_min nwc_sum nwc_max_unsigned nwc_min_unsigned"""
 
 
 def windowed(image: str, window: str, result: str) -> list[Indexing]:

@@ -68,12 +68,10 @@ Value Clamp(Builder& builder, math::ClampFOp op) {
 }
 
 // The libraries take only exponents of 32 bits.
-Value PowerByInteger(Builder& builder, math::FPowIOp op) {
-  const Value x = op.getLhs();
-  Value n = op.getRhs();
-  if (mlir::getElementTypeOrSelf(n).getIntOrFloatBitWidth() > 32) {
+Value PowerByInteger(Builder& builder, Value x, Value n, arith::FastMathFlags flags) {
+  if (n.getType().getIntOrFloatBitWidth() > 32) {
     const Value odd = arith::AndIOp::create(builder, n, IntegerConstant(builder, n.getType(), 1));
-    if (mlir::getElementTypeOrSelf(x).isF64()) {
+    if (x.getType().isF64()) {
       const Value magnitude = math::AbsFOp::create(builder, x);
       const Value size = math::PowFOp::create(builder, magnitude,
                                               arith::SIToFPOp::create(builder, x.getType(), n));
@@ -88,7 +86,7 @@ Value PowerByInteger(Builder& builder, math::FPowIOp op) {
     n = arith::OrIOp::create(builder, n, odd);
   }
   return math::FPowIOp::create(
-      builder, x, Resize(builder, n, builder.getI32Type(), /*is_signed=*/true), op.getFastmath());
+      builder, x, Resize(builder, n, builder.getI32Type(), /*is_signed=*/true), flags);
 }
 
 // Upstream would compute in f32, and so round twice.
@@ -127,7 +125,11 @@ void ExpandOperation(mlir::Operation* op) {
     Replace(op, [&](Builder& builder) { return Clamp(builder, clamp); });
   } else if (auto power = llvm::dyn_cast<math::FPowIOp>(op);
              power && !mlir::getElementTypeOrSelf(power.getRhs()).isInteger(32)) {
-    Replace(op, [&](Builder& builder) { return PowerByInteger(builder, power); });
+    Replace(op, [&](Builder& builder) {
+      return MapElements(builder, power.getType(), op->getOperands(), [&](mlir::ValueRange pair) {
+        return PowerByInteger(builder, pair[0], pair[1], power.getFastmath());
+      });
+    });
   } else if (auto fused = llvm::dyn_cast<math::FmaOp>(op);
              fused && mlir::getElementTypeOrSelf(fused.getType()).getIntOrFloatBitWidth() == 16) {
     Replace(op, [&](Builder& builder) { return FuseHalves(builder, fused); });
