@@ -1,11 +1,12 @@
 """What the executor cannot see: layouts, orderings, target IDs and the assembler's view."""
 
 import re
+from pathlib import Path
 
 import pytest
 from support import oracle
 from support.compiles import Compiled, both_vendors, compile_text, line_of
-from support.programs import CASES, Daemon
+from support.programs import CASES, Daemon, check
 
 
 def compile_case(daemon: Daemon, name: str, *flags: object) -> Compiled:
@@ -248,3 +249,34 @@ def test_a_whole_wave_keeps_the_short_reduction(daemon: Daemon) -> None:
     )
     assembly = ptx(daemon, source)
     assert re.findall(r"shfl\.sync\.\w+|activemask|\bbra\b", assembly) == ["shfl.sync.bfly"] * 5
+
+
+@pytest.mark.parametrize("printing", ["", 'printf("%f", p[i]);'])
+def test_opencl_built_in_functions_link(daemon: Daemon, printing: str) -> None:
+    source = f"""kernel void k(global float* p) {{
+      int i = get_global_id(0); p[i] = sin(p[i]); {printing} }}"""
+    flags = "-x cl -cl-std=CL2.0 -target amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -S -emit-llvm"
+    ir = check(oracle.LLVM / "clang", *flags.split(), "-", "-o", "-", input=source.encode())
+    assert list(compile_text(daemon, ir).kernels) == ["k"]
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        "nvvm.wgmma.fence.aligned",
+        'llvm.inline_asm has_side_effects "wgmma.fence.sync.aligned;", "" : () -> ()',
+    ],
+)
+def test_wgmma_suggests_its_chip(daemon: Daemon, operation: str) -> None:
+    source = f"gpu.module @m {{ gpu.func @k() kernel {{ {operation}\n gpu.return }} }}"
+    assert compile_text(daemon, source, "-t", "sm_90").error["message"].endswith("; use sm_90a")
+    assert "; use" not in compile_text(daemon, source, "-t", "sm_120").error["message"]
+    assert compile_text(daemon, source, "-t", "sm_90a").ok
+
+
+def test_a_librarys_kernels_are_not_dropped_silently(daemon: Daemon, tmp_path: Path) -> None:
+    (tmp_path / "more.ll").write_text("define ptx_kernel void @other() { ret void }")
+    source = "define ptx_kernel void @k() { ret void }"
+    result = compile_text(daemon, source, "-t", "sm_90", "--link", tmp_path / "more.ll")
+    assert list(result.kernels) == ["k"]
+    assert "kernel 'other'" in result.diagnostics("warning")[0]["message"]

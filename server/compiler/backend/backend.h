@@ -40,6 +40,8 @@ struct VendorTraits {
   bool only_line_directives;
   // Whether a function that was made for another of its chips can be linked in.
   bool runs_older_code;
+  // Named metadata of a linked library that would end up in the object.
+  std::vector<const char*> library_metadata_to_drop;
   // The first stage whose output merely states the figures that budgets check.
   v1::Stage states_figures_from;
   const char* assembly_extension;

@@ -5,14 +5,12 @@
 
 namespace kiln {
 
-LogicalResult LinkLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library) {
+LogicalResult LinkLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library,
+                          llvm::ArrayRef<const char*> dropped) {
   library->setDataLayout(module.getDataLayout());
   library->setTargetTriple(module.getTargetTriple());
-  if (module.getTargetTriple().isAMDGCN()) {
-    // They would end up in the object, and in its kernels' metadata.
-    for (const char* name : {"opencl.ocl.version", "llvm.ident"}) {
-      if (llvm::NamedMDNode* node = library->getNamedMetadata(name)) node->eraseFromParent();
-    }
+  for (const char* name : dropped) {
+    if (llvm::NamedMDNode* node = library->getNamedMetadata(name)) node->eraseFromParent();
   }
   const auto internalize = [](llvm::Module& linked, const llvm::StringSet<>& imported) {
     llvm::internalizeModule(linked, [&](const llvm::GlobalValue& value) {
@@ -29,7 +27,8 @@ bool Declares(const llvm::Module& module, llvm::StringRef prefix) {
   });
 }
 
-LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name) {
+LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name,
+                                llvm::ArrayRef<const char*> dropped) {
   // A slice can number the kinds of metadata otherwise, which shows in IR though not in code.
   const v1::Emit format = ObjectFormat(session.options());
   const bool shows_ir = format == v1::EMIT_LLVM || format == v1::EMIT_BITCODE ||
@@ -43,7 +42,7 @@ LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const st
     return mlir::emitError(session.location) << "cannot use the device library " << name << ": "
                                              << llvm::toString(library.takeError());
   }
-  if (failed(LinkLibrary(module, std::move(*library)))) return failure();
+  if (failed(LinkLibrary(module, std::move(*library), dropped))) return failure();
   // Every slice has this kind. With it, a piece has one cache key whichever was linked.
   if (!shows_ir) module.getContext().getMDKindID("heapallocsite");
   return success();

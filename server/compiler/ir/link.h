@@ -10,14 +10,17 @@
 
 namespace kiln {
 
-// Takes from `library` what `module` needs, and makes that internal.
-LogicalResult LinkLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library);
+// Takes from `library` what `module` needs, and makes that internal. It leaves the named metadata
+// in `dropped`.
+LogicalResult LinkLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library,
+                          llvm::ArrayRef<const char*> dropped);
 
 // Whether `module` declares, and does not define, a name that starts with `prefix`.
 bool Declares(const llvm::Module& module, llvm::StringRef prefix);
 
 // Links what `module` needs from one of the server's libraries.
-LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name);
+LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name,
+                                llvm::ArrayRef<const char*> dropped = {});
 
 }  // namespace kiln
 

@@ -2,6 +2,7 @@
 
 #include "common/ir_format.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "server/compiler/ir/kernels.h"
 #include "server/compiler/ir/link.h"
 #include "server/compiler/ir/llvm_passes.h"
 #include "server/compiler/ir/reader.h"
@@ -62,7 +63,16 @@ LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, Backend&
              << "library '" << file->name() << "' is for '" << triple.str()
              << "', and the target is '" << module.getTargetTriple().str() << "'";
     }
-    if (failed(LinkLibrary(module, std::move(library)))) return failure();
+    const std::vector<std::string> kernels = KernelNames(*library);
+    if (failed(LinkLibrary(module, std::move(library), backend.traits->library_metadata_to_drop)))
+      return failure();
+    const auto lost = llvm::find_if(
+        kernels, [&](const std::string& name) { return module.getFunction(name) == nullptr; });
+    if (lost != kernels.end()) {
+      mlir::emitWarning(session.location) << "kernel '" << *lost << "' of library '" << file->name()
+                                          << "' is left out, since a library gives only what the "
+                                             "input calls; compile it as an input of its own";
+    }
   }
   if (files.empty()) return success();
   for (const llvm::Function& function : module) {

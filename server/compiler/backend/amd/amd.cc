@@ -256,6 +256,7 @@ const VendorTraits kAmd = {
     .syntax = Syntax::kAmdgpu,
     .only_line_directives = false,
     .runs_older_code = false,
+    .library_metadata_to_drop = {"opencl.ocl.version", "llvm.ident"},
     .states_figures_from = v1::ISA,
     .assembly_extension = "s",
     .object_extension = "hsaco",

@@ -1,6 +1,7 @@
 #include "server/compiler/backend/amd/libraries.h"
 
 #include "llvm/IR/Constants.h"
+#include "server/compiler/backend/amd/amd.h"
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/ir/link.h"
 #include "server/compiler/ir/llvm_passes.h"
@@ -65,10 +66,16 @@ void BindOpenClPrintf(Session& session, llvm::Module& module, const MachineSpec&
 LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const AmdControls& controls,
                                const MachineSpec& machine, Locator& locator) {
   BindOpenClPrintf(session, module, machine, locator);
-  const bool opencl = Declares(module, "__printf_alloc");
-  const bool ocml = Declares(module, "__ocml_");
   if (session.has_errors()) return failure();
-  if (!opencl && !ocml && !Declares(module, "__ockl_") && !Declares(module, "__oclc_")) {
+  const auto link = [&](const char* name) {
+    return LinkVendorLibrary(session, module, name, kAmd.library_metadata_to_drop);
+  };
+  const bool prints = Declares(module, "__printf_alloc");
+  // OpenCL's built-in functions go first, because they call into the other libraries.
+  const bool is_opencl = prints || module.getNamedMetadata("opencl.ocl.version") != nullptr;
+  if (is_opencl && Declares(module, "_Z") && failed(link("opencl.bc"))) return failure();
+  const bool ocml = Declares(module, "__ocml_");
+  if (!prints && !ocml && !Declares(module, "__ockl_") && !Declares(module, "__oclc_")) {
     return success();
   }
 
@@ -93,17 +100,8 @@ LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const Amd
   }
   DefineControl(module, "__oclc_ABI_version", controls.abi, 32);
 
-  // opencl.bc goes first because it calls into the others.
-  if (opencl && Declares(module, "_Z") && failed(LinkVendorLibrary(session, module, "opencl.bc"))) {
-    return failure();
-  }
-  if (Declares(module, "__ocml_") && failed(LinkVendorLibrary(session, module, "ocml.bc"))) {
-    return failure();
-  }
-  if ((opencl || Declares(module, "__ockl_")) &&
-      failed(LinkVendorLibrary(session, module, "ockl.bc"))) {
-    return failure();
-  }
+  if (ocml && failed(link("ocml.bc"))) return failure();
+  if ((prints || Declares(module, "__ockl_")) && failed(link("ockl.bc"))) return failure();
   if (Declares(module, "__oclc_wavefrontsize_log2")) {
     DefineControl(module, "__oclc_wavefrontsize_log2", controls.wave64 ? 6 : 5, 32);
   }

@@ -52,6 +52,8 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
   static const RE2 message(R"(ptxas (?:.*?line (\d+); )?(error|fatal|warning|info)\s*: (.*))",
                            RE2::Latin1);
   static const RE2 function_name(R"((?:function|entry) '?([\w$]+))", RE2::Latin1);
+  static const RE2 needs_specific_chip(
+      R"('(?:wgmma|setmaxnreg).*not supported on \.target '(sm_90)')");
   const Listing listing(ptx, Syntax::kPtx);
   int count = 0;
   for (const llvm::StringRef line : llvm::split(log, '\n')) {
@@ -73,6 +75,8 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
     mlir::InFlightDiagnostic diagnostic = Emit(severity, location) << "ptxas: " << text;
     if (text.ends_with("'gpu-name'")) {
       diagnostic << "; this CUDA release makes no cubins for that chip (see `kiln targets`)";
+    } else if (std::string chip; RE2::PartialMatch(text, needs_specific_chip, &chip)) {
+      diagnostic << "; use " << chip << "a";
     }
   }
 }

@@ -10,7 +10,6 @@
 namespace kiln {
 namespace {
 
-namespace arith = mlir::arith;
 namespace gpu = mlir::gpu;
 namespace LLVM = mlir::LLVM;
 namespace vector = mlir::vector;

@@ -96,6 +96,19 @@ class NvidiaBackend : public Backend {
   void AllowBlockSize(mlir::Operation*, int64_t) const override {}
 
   LogicalResult CheckLowered(mlir::Operation* module) const override {
+    const auto suits = [&](const std::string& chip) {
+      const mlir::ScopedDiagnosticHandler silence(&session_.context, [](mlir::Diagnostic&) {});
+      return succeeded(NVVMTargetAttr::get(&session_.context, machine.opt_level, machine.triple,
+                                           chip, machine.features)
+                           .verifyTarget(module));
+    };
+    if (suits(machine.chip)) return success();
+    const std::string specific = machine.chip + "a";
+    const bool helps = llvm::is_contained(NvidiaChips(), specific) && suits(specific);
+    const mlir::ScopedDiagnosticHandler advice(&session_.context, [&](mlir::Diagnostic& error) {
+      if (helps) error << "; use " << specific;
+      return failure();
+    });
     return llvm::cast<NVVMTargetAttr>(attribute).verifyTarget(module);
   }
 
