@@ -37,11 +37,13 @@ add_library(kiln_server STATIC
   pool/worker_process.cc
   service/access.cc
   service/admission.cc
+  service/call_log.cc
   service/compilation.cc
   service/compile_calls.cc
   service/dispatcher.cc
   service/division.cc
   service/engine.cc
+  service/explain.cc
   service/http_port.cc
   service/metrics.cc
   service/policy_reload.cc

@@ -145,6 +145,8 @@ void AddCheckFlags(CLI::App& app, Invocation& call) {
   });
   Flag(app, "--report", "Show each kernel's registers and memory", [&] { call.report = true; });
   Flag(app, "--timings", "Show the time in each stage", [&] { call.timings = true; });
+  Flag(app, "--explain", "Show each cache key and what went into it",
+       [&] { call.request.set_explain(true); });
   Flag(app, "--json", "Print a line of JSON for each input", [&] { call.json = true; });
   Value(app, "--depfile", "FILE", "Write a Make rule of the files read", Into(call.depfile));
   Value(app, "--depfile-target", "NAME", "That rule's target, in place of the outputs",

@@ -104,6 +104,7 @@ std::string JobAsJson(const Job& job) {
                  {"dumps", FromOutputs(compilation.dumps, job.dump_files)},
                  {"rejected", FromMessages(compilation.result.rejected())},
                  {"timings", FromMessages(compilation.result.timings())},
+                 {"cache_keys", FromMessages(compilation.result.cache_keys())},
                  {"request_id", compilation.result.request_id()},
                  {"fallback", compilation.fell_back}});
 }

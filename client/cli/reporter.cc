@@ -42,6 +42,7 @@ Reporter::Text Reporter::Render(const Job& job) {
     if (!shared || IsNews(formatted)) text.err += formatted;
   }
   if (invocation_.timings) text.err += FormatTimings(job.name, job.compilation.result);
+  if (invocation_.request.explain()) text.err += FormatCacheKeys(job.name, job.compilation.result);
   if (invocation_.report) {
     (invocation_.output == kStandardStream ? text.err : text.out) +=
         job.status == kDone ? FormatKernels(job.name, job.compilation.objects)

@@ -52,7 +52,8 @@ std::string Caches(const v1::Info& info) {
                     sized ? StrCat(cache.entries()) : "-", sized ? Size(cache.bytes()) : "-",
                     sized ? Size(cache.max_bytes()) : "-"});
   }
-  return "cache\n" + Table(rows, 1);
+  return absl::StrFormat("cache\n%s  hits have saved %.1f s of compiling\n", Table(rows, 1),
+                         info.cache_saved_seconds());
 }
 
 }  // namespace
@@ -102,6 +103,19 @@ std::string FormatTimings(const std::string& input, const v1::Result& result) {
   }
   rows.push_back({"total", absl::StrFormat("%.2f ms", total * 1e3)});
   return Printable(input + ":\n" + Table(rows, 1));
+}
+
+std::string FormatCacheKeys(const std::string& input, const v1::Result& result) {
+  if (result.cache_keys().empty()) return Printable(input + ": no cache was asked\n");
+  std::string text = input + ":\n";
+  for (const v1::CacheKey& key : result.cache_keys()) {
+    const std::string unit =
+        key.target().empty() ? "" : StrCat(" of ", key.module(), " for ", key.target());
+    absl::StrAppend(&text, "  ", key.level(), unit, ": ",
+                    ShortName(v1::CacheTier_Name(key.cache())), "\n    key = ", key.key(), "\n");
+    for (const std::string& part : key.parts()) absl::StrAppend(&text, "    ", part, "\n");
+  }
+  return Printable(text);
 }
 
 std::string FormatStatus(const std::string& address, const v1::Info& info) {

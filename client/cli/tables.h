@@ -22,6 +22,7 @@ std::string FormatKernels(const std::string& input, const std::vector<v1::Output
 // Empty if no object was rejected.
 std::string FormatRejected(const std::string& input, const v1::Result& result);
 std::string FormatTimings(const std::string& input, const v1::Result& result);
+std::string FormatCacheKeys(const std::string& input, const v1::Result& result);
 std::string FormatStatus(const std::string& address, const v1::Info& info);
 std::string FormatTargets(const v1::Toolchain& toolchain);
 

@@ -64,6 +64,7 @@ void Cache::Describe(v1::Info& info) {
     status.set_misses(misses);
     return status;
   };
+  info.set_cache_saved_seconds(saved_seconds_);
   memory_.Describe(add(v1::CACHE_MEMORY));
   if (disk_) disk_->Describe(add(v1::CACHE_DISK));
   if (shared_) shared_->Describe(add(v1::CACHE_SHARED));

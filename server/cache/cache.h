@@ -46,6 +46,9 @@ class Cache {
   // Lookups do not count themselves, since a request makes several for one unit.
   void Count(v1::CacheTier tier) { ++served_[tier]; }
 
+  // Records that the work which made `entry` was not done again.
+  void CountSaved(const cache::Entry& entry) { saved_seconds_ += entry.seconds(); }
+
   // Writes what is queued. Later writes reach memory only.
   void Flush();
 
@@ -62,6 +65,7 @@ class Cache {
   std::unique_ptr<Tier> shared_;
   const bool write_shared_;
   std::array<std::atomic<uint64_t>, v1::CacheTier_ARRAYSIZE> served_{};
+  std::atomic<double> saved_seconds_ = 0;
 };
 
 }  // namespace kiln

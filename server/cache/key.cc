@@ -5,8 +5,32 @@
 
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
 namespace kiln {
+namespace {
+
+// Leaves of each hook at OBJECT what a Unit task goes by: that it dumps or stops, and of the
+// operator's, that it is there and binds these chips, since that forbids some options.
+void RemoveBudgets(v1::Policy& policy, bool is_operators) {
+  v1::Policy kept;
+  for (v1::Hook& hook : *policy.mutable_hooks()) {
+    if (hook.stage() == v1::OBJECT) {
+      if (!is_operators && !hook.capture() && !hook.stop()) continue;
+      hook.clear_message();
+      hook.clear_kernel();
+      hook.clear_max_registers();
+      hook.clear_max_spill_bytes();
+      hook.clear_max_stack_bytes();
+      hook.clear_max_shared_bytes();
+      hook.clear_max_code_bytes();
+    }
+    *kept.add_hooks() = std::move(hook);
+  }
+  policy = std::move(kept);
+}
+
+}  // namespace
 
 Key Sha256(std::initializer_list<std::string_view> parts) {
   // Looking the algorithm up takes longer than hashing a small request.
@@ -24,12 +48,38 @@ Key Sha256(std::initializer_list<std::string_view> parts) {
   return key;
 }
 
-// In these two the parts are not delimited, which is safe because all but the last have a
+// In these keys the parts are not delimited, which is safe because all but the last have a
 // fixed length.
-Key JobKey(std::string_view fingerprint, std::string_view job) {
-  return Sha256({"kiln job 1\n", Sha256({fingerprint}), job});
+KeyScopes JobScopes(std::string_view fingerprint, std::string_view plain, task::Job policies) {
+  const Key toolchain = AssemblyScope(fingerprint);
+  const Key base = Sha256({"kiln job 2\n", toolchain, plain});
+  const auto scope = [&] {
+    return Sha256({base, Sha256({policies.policy().SerializeAsString()}),
+                   policies.operator_policy().SerializeAsString()});
+  };
+  Key request = scope();
+  RemoveBudgets(*policies.mutable_policy(), /*is_operators=*/false);
+  RemoveBudgets(*policies.mutable_operator_policy(), /*is_operators=*/true);
+  return {.request = std::move(request), .task = scope(), .assembly = toolchain};
 }
 
-Key TaskKey(const Key& job, std::string_view task) { return Sha256({"kiln task 1\n", job, task}); }
+Key AssemblyScope(std::string_view fingerprint) {
+  return Sha256({"kiln toolchain 1\n", fingerprint});
+}
+
+Key TaskKey(const Key& scope, std::string_view task) {
+  return scope.empty() ? Key() : Sha256({"kiln task 1\n", scope, task});
+}
+
+task::Unit WithoutName(task::Unit unit) {
+  unit.clear_module();
+  return unit;
+}
+
+std::string UnitTask(task::Unit unit) {
+  task::Task task;
+  *task.mutable_unit() = std::move(unit);
+  return task.SerializeAsString();
+}
 
 }  // namespace kiln

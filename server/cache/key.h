@@ -1,11 +1,14 @@
 // The one place that builds cache keys. A key covers whole serialized messages, so a
-// field that is added to one is covered without a change here.
+// field that is added to one is covered without a change here. What a level leaves out of
+// its key is taken out here too.
 #ifndef KILN_SERVER_CACHE_KEY_H_
 #define KILN_SERVER_CACHE_KEY_H_
 
 #include <initializer_list>
 #include <string>
 #include <string_view>
+
+#include "server/compiler/task.pb.h"
 
 namespace kiln {
 
@@ -15,12 +18,30 @@ using Key = std::string;
 // The digest of the parts joined.
 Key Sha256(std::initializer_list<std::string_view> parts);
 
-// `job` is a serialized `task::Task` that holds only the job.
-Key JobKey(std::string_view fingerprint, std::string_view job);
+// What every key of one request starts from. Each is empty if its levels are not cached.
+struct KeyScopes {
+  // Covers the whole job.
+  Key request;
+  // Covers the job less its budgets, for tasks that do not depend on them.
+  Key task;
+  // Covers only the toolchain.
+  Key assembly;
+};
 
-// `task` is a serialized `task::Task` that holds no job. The key of a request is that of
-// its Split.
-Key TaskKey(const Key& job, std::string_view task);
+// `plain` is a serialized `task::Task` that holds all of the job but `policies`.
+KeyScopes JobScopes(std::string_view fingerprint, std::string_view plain, task::Job policies);
+
+Key AssemblyScope(std::string_view fingerprint);
+
+// `task` is a serialized `task::Task` that holds no job, or a `task::Assembly`. The key of a
+// request is that of its Split. An empty scope gives an empty key.
+Key TaskKey(const Key& scope, std::string_view task);
+
+// `unit` less its module's name, so that equal modules have equal keys.
+task::Unit WithoutName(task::Unit unit);
+
+// A serialized `task::Task` that holds only the unit.
+std::string UnitTask(task::Unit unit);
 
 }  // namespace kiln
 

@@ -9,6 +9,7 @@
 #include "server/compiler/locate/probe.h"
 #include "server/compiler/package.h"
 #include "server/compiler/pieces.h"
+#include "server/compiler/policy/rules.h"
 
 namespace kiln {
 namespace {
@@ -20,7 +21,7 @@ constexpr char kSeparator[] = "\n";
 
 Attempt::Attempt(const Environment& environment, const task::Unit& unit)
     : session_(environment), locator_(session_), unit_(unit) {
-  session_.module_name = unit.module();
+  if (!session_.job.client_hooks().empty()) session_.module_name = unit.module();
   session_.target_name = unit.target();
   input_.line_tables = session_.options().line_info();
   input_.mixed_vendors = unit.mixed_vendors();
@@ -99,7 +100,6 @@ LogicalResult Attempt::RunToOutput(mlir::ModuleOp code, bool calls_client) {
 LogicalResult Attempt::Deliver(FailureOr<v1::Output> output, mlir::Attribute target) {
   if (failed(output)) return failure();
   delivered_ = std::move(*output);
-  delivered_.set_module(unit_.module());
   delivered_.set_target(unit_.target());
   if (delivered_.data().size() > session_.job.max_output_bytes()) {
     return session_.EmitLimit(session_.location)
@@ -136,8 +136,7 @@ std::optional<task::TaskResult> Attempt::Join(const task::Join& join) {
       session_.Adopt(diagnostic);
     // Only diagnostics and gpu.binary need the code, which takes a while to read.
     const bool needs_code = session_.options().emit() == v1::EMIT_MLIR ||
-                            !join.divided().diagnostics().empty() ||
-                            !MakeSchedule(session_).rules.empty();
+                            !join.divided().diagnostics().empty();
     if ((needs_code && failed(ReadCode(nullptr))) || failed(SetUp(/*calls_client=*/false)) ||
         failed(session_.Enter(Step::kAssemble)))
       return failure();
@@ -172,6 +171,25 @@ LogicalResult Attempt::FinishJoin(const task::Join& join, Object& object) {
     if (failed(RunPipeline(session_, input_, *backend_, {}, locator_))) return failure();
   }
   return Deliver(output_->Take(), backend_->attribute);
+}
+
+task::TaskResult Attempt::Judge(const task::Judge& judge) {
+  const std::vector<v1::KernelReport> kernels(judge.kernels().begin(), judge.kernels().end());
+  // Only a violation needs the code, which takes a while to read.
+  bool has_read_code = false;
+  const auto place_of = [&](llvm::StringRef kernel) {
+    if (!std::exchange(has_read_code, true)) (void)ReadCode(nullptr);
+    return locator_.OfSymbol(kernel);
+  };
+  return session_.Run([&] {
+    if (failed(session_.Enter(Step::kObjectHooks))) return failure();
+    for (const Rule& rule : MakeSchedule(session_).rules) {
+      if (rule.hook->stage() != v1::OBJECT) continue;
+      if (rule.Binds()) session_.result().set_withholds_dumps(true);
+      CheckBudgets(rule, kernels, place_of);
+    }
+    return success();
+  });
 }
 
 task::TaskResult Attempt::Locate() {

@@ -25,6 +25,9 @@ class Attempt {
   // Links the pieces, and goes on from the object. Gives nothing if they cannot be linked.
   std::optional<task::TaskResult> Join(const task::Join& join);
 
+  // Checks the kernels of the unit's object against the budgets.
+  task::TaskResult Judge(const task::Judge& judge);
+
   // Compiles with line tables and without the client's hooks, for the places of the diagnostics.
   task::TaskResult Locate();
 

@@ -64,6 +64,7 @@ task::TaskResult Dispatch(const Environment& environment, const task::Task& task
   if (task.has_split()) return Split(environment, task.split());
   if (task.has_unit()) return RunUnit(environment, task.unit());
   if (task.has_join()) return RunJoin(environment, task.join());
+  if (task.has_judge()) return RunJudge(environment, task.judge());
   if (task.has_locate()) return RunLocate(environment, task.locate());
   if (task.has_piece()) return CompilePiece(environment, task.piece());
   if (task.has_describe()) return Describe(environment);

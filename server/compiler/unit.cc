@@ -74,6 +74,10 @@ task::TaskResult RunJoin(const Environment& environment, const task::Join& join)
   return Attempt(environment, join.unit()).Compile(nullptr, /*may_divide=*/false);
 }
 
+task::TaskResult RunJudge(const Environment& environment, const task::Judge& judge) {
+  return Attempt(environment, judge.unit()).Judge(judge);
+}
+
 task::TaskResult RunLocate(const Environment& environment, const task::Locate& locate) {
   task::TaskResult result;
   result.set_outcome(v1::OUTCOME_SUCCESS);

@@ -12,6 +12,8 @@ task::TaskResult RunUnit(const Environment& environment, const task::Unit& unit,
 
 task::TaskResult RunJoin(const Environment& environment, const task::Join& join);
 
+task::TaskResult RunJudge(const Environment& environment, const task::Judge& judge);
+
 task::TaskResult RunLocate(const Environment& environment, const task::Locate& locate);
 
 }  // namespace kiln

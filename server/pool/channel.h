@@ -7,6 +7,8 @@
 //   kTask or kTaskOfJob     ->                                     the second lacks its job
 //                           <-  kClaim, with a task::Unit          at most once
 //   kGranted or kDeclined   ->                                     unless `claims_any_unit`
+//                           <-  kRecall, with a task::Assembly     at most once, if `can_recall`
+//   kGranted or kDeclined   ->                                     the first with a task::Assembled
 //                           <-  kHookCall                          any number of times
 //   kHookReply              ->
 //                           <-  kResult
@@ -42,6 +44,7 @@ struct SharedPage {
   // Written by the daemon.
   std::atomic<bool> cancelled;
   std::atomic<bool> claims_any_unit;
+  std::atomic<bool> can_recall;
 };
 
 enum class FrameKind : uint32_t {
@@ -57,6 +60,7 @@ enum class FrameKind : uint32_t {
   kHookReply,
   kResult,
   kTrim,
+  kRecall,
 };
 
 struct Frame {

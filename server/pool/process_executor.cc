@@ -61,6 +61,7 @@ class Conversation {
     page.cancelled = false;
     page.step = Step::kRead;
     page.claims_any_unit = work_.ClaimsAnyUnit();
+    page.can_recall = work_.CanRecall();
     worker_.TakeOutput();
     if (!SendTask(kept_job)) return std::nullopt;
     while (const std::optional<Frame> frame = channel_.Receive()) {
@@ -94,6 +95,11 @@ class Conversation {
       const bool granted = work_.ClaimOnlyUnit(unit);
       return work_.ClaimsAnyUnit() ||
              channel_.Send(granted ? FrameKind::kGranted : FrameKind::kDeclined);
+    }
+    if (frame.kind == FrameKind::kRecall && work_.CanRecall() && !std::exchange(recalled_, true)) {
+      const std::optional<task::Assembled> known = work_.Recall(frame.payload);
+      return known ? channel_.Send(FrameKind::kGranted, {known->SerializeAsString()})
+                   : channel_.Send(FrameKind::kDeclined);
     }
     v1::HookCall call;
     if (frame.kind != FrameKind::kHookCall || !call.ParseFromString(frame.payload)) return false;
@@ -142,6 +148,7 @@ class Conversation {
   Clock::time_point next_check_ = Clock::now() + kTick;
   Clock::time_point kill_at_ = Clock::time_point::max();
   bool claimed_ = false;
+  bool recalled_ = false;
   std::string_view reason_;
   task::TaskResult verdict_;
 };

@@ -17,6 +17,11 @@ class DirectHost final : public Host {
   void Enter(Step step) override { work_.set_step(step); }
   bool Cancelled() override { return work_.Abandoned() || late(); }
   bool ClaimOnlyUnit(const task::Unit& unit) override { return work_.ClaimOnlyUnit(unit); }
+  bool CanRecall() override { return work_.CanRecall(); }
+
+  std::optional<task::Assembled> Recall(const task::Assembly& assembly) override {
+    return work_.Recall(assembly.SerializeAsString());
+  }
 
   v1::HookReply CallClient(v1::HookCall call) override {
     const Clock::duration left = deadline_ - Clock::now();

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -36,6 +37,9 @@ class Work {
 
   // As in `Host`.
   virtual bool ClaimOnlyUnit(const task::Unit& unit) = 0;
+  virtual bool CanRecall() const = 0;
+  // Takes a serialized `task::Assembly`.
+  virtual std::optional<task::Assembled> Recall(std::string_view assembly) = 0;
   virtual v1::HookReply CallClient(v1::HookCall call) = 0;
 
   // Called once if the task was started. If it was stopped or its worker died, the

@@ -51,6 +51,17 @@ class RemoteHost final : public Host {
     return page_.claims_any_unit || Next(channel_).kind == FrameKind::kGranted;
   }
 
+  bool CanRecall() override { return page_.can_recall; }
+
+  std::optional<task::Assembled> Recall(const task::Assembly& assembly) override {
+    Require(channel_.Send(FrameKind::kRecall, {assembly.SerializeAsString()}));
+    const Frame reply = Next(channel_);
+    if (reply.kind != FrameKind::kGranted) return std::nullopt;
+    task::Assembled assembled;
+    Require(assembled.ParseFromString(reply.payload));
+    return assembled;
+  }
+
   v1::HookReply CallClient(v1::HookCall call) override {
     Require(channel_.Send(FrameKind::kHookCall, {call.SerializeAsString()}));
     return Expect<v1::HookReply>(channel_, FrameKind::kHookReply);

@@ -1,15 +1,16 @@
 #include "server/service/compilation.h"
 
 #include <algorithm>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/compiler/locate/location_table.h"
+#include "server/service/explain.h"
 
 namespace kiln {
 namespace {
-
-bool IsDump(const v1::Output& output) { return output.dump_stage() != v1::STAGE_UNSPECIFIED; }
 
 // A unit's diagnostics, with the lines of this request and the unit's names.
 task::TaskResult Located(const task::TaskResult& result, const task::Plan& plan, int unit) {
@@ -18,7 +19,7 @@ task::TaskResult Located(const task::TaskResult& result, const task::Plan& plan,
   if (unit < 0) return located;
   if (unit < plan.locations_size()) ResolveLocations(plan.locations(unit), located);
   for (v1::Diagnostic& diagnostic : *located.mutable_diagnostics()) {
-    if (diagnostic.module().empty()) diagnostic.set_module(plan.units(unit).module());
+    diagnostic.set_module(plan.units(unit).module());
     if (diagnostic.target().empty()) diagnostic.set_target(plan.units(unit).target());
   }
   return located;
@@ -45,10 +46,17 @@ void Compilation::Start(v1::CompileRequest request, std::string client) {
   split.mutable_split()->mutable_input()->Swap(request.mutable_input());
   split.mutable_split()->mutable_targets()->Swap(request.mutable_targets());
   std::string task = split.SerializeAsString();
-  if (!context_.job.key.empty()) {
-    key_ = TaskKey(context_.job.key, task);
-    if (AnswerFromCache()) return;
+  key_ = TaskKey(context_.request_scope, task);
+  if (!key_.empty()) {
+    std::vector<v1::CacheKey> explained;
+    if (context_.explain) {
+      explained = {ExplainRequest(key_, engine_.cache()->Get(key_).tier,
+                                  engine_.toolchain().fingerprint(), *context_.job.bytes + task)};
+    } else if (AnswerFromCache()) {
+      return;
+    }
     Lock lock(mutex_);
+    if (context_.explain) explained_[-1] = std::move(explained);
     entry_ = std::make_shared<cache::Entry>();
   }
   context_.client = std::move(client);
@@ -74,21 +82,30 @@ bool Compilation::AnswerFromCache() {
   const Cache::Found request = cache.Get(key_);
   if (!request.entry) return false;
   std::vector<Cache::Found> units;
-  for (const Key& key : request.entry->units()) {
-    if (!units.emplace_back(cache.Get(key)).entry) return false;
+  for (const cache::Entry::Unit& unit : request.entry->units()) {
+    units.push_back(unit.key().empty() ? Cache::Found{.tier = request.tier}
+                                       : cache.Get(unit.key()));
+    if (units.back().tier == v1::CACHE_MISS) return false;
   }
   Lock lock(mutex_);
   if (ended_) return true;
+  cache.CountSaved(*request.entry);
   const task::TaskResult& result = request.entry->result();
+  outcome_ = result.outcome();
   for (const v1::Diagnostic& diagnostic : result.diagnostics()) out_.Add(diagnostic);
-  for (size_t i = 0; i < units.size(); ++i) {
-    cache.Count(units[i].tier);
-    for (const v1::Output& output : units[i].entry->result().outputs()) {
-      out_.Add(output, i, units[i].tier);
-    }
+  for (const v1::RejectedUnit& unit : request.entry->rejected())
+    rejected_[static_cast<int>(unit.index())] = unit;
+  for (int i = 0; i < request.entry->units_size(); ++i) {
+    const cache::Entry::Unit& unit = request.entry->units(i);
+    responder_->NoteTarget(unit.target());
+    if (!packaged_) cache.Count(units[i].tier);
+    if (!units[i].entry) continue;
+    for (const v1::Output& output : units[i].entry->result().outputs())
+      out_.Add(output, i, unit.module(), units[i].tier);
   }
   if (packaged_) cache.Count(request.tier);
-  for (const v1::Output& output : result.outputs()) out_.Add(output, output.index(), request.tier);
+  for (const v1::Output& output : result.outputs())
+    out_.Add(output, output.index(), output.module(), request.tier);
   Finish();
   return true;
 }
@@ -99,6 +116,8 @@ void Compilation::OnSplit(const Product& split) {
     Lock lock(mutex_);
     if (ended_) return;
     split_ = split.entry;
+    for (const task::Unit& unit : split.result().plan().units())
+      responder_->NoteTarget(unit.target());
     MergeResult(split);
     if (outcome_ != v1::OUTCOME_SUCCESS || (count == 0 && !packaged_)) return Finish();
     units_.resize(count);
@@ -106,22 +125,66 @@ void Compilation::OnSplit(const Product& split) {
     if (count > 1) responder_->Send(out_.Take());
   }
   if (count == 0) return RunPackage(PackageTask(split.result().plan(), {}));
-  if (count == 1 && split.only_unit) return OnUnit(0, *split.only_unit);
+  if (count == 1 && split.only_unit) return OnUnit({0}, *split.only_unit);
   // Lookups would keep this thread from its worker.
   responder_->Post([self = shared_from_this(), plan = split.entry] { self->RunUnits(plan); });
 }
 
 void Compilation::RunUnits(const EntryPtr& split) {
   const task::Plan& plan = split->result().plan();
+  std::vector<std::string> tasks;
+  tasks.reserve(plan.units_size());
+  // For the first of equal units, the indexes of them all.
+  std::vector<std::vector<int>> equals(plan.units_size());
+  std::unordered_map<std::string_view, int> firsts;
   for (int i = 0; i < plan.units_size(); ++i) {
-    auto done = WeakCallback([i](Compilation& self, const Product& unit) { self.OnUnit(i, unit); });
-    if (!Hold(engine_.dispatcher().RunCached(context_, UnitTask(plan.units(i)), std::move(done))))
+    // A client's hooks see each unit, under its own name.
+    const bool is_hooked = context_.call_client != nullptr;
+    tasks.push_back(UnitTask(is_hooked ? plan.units(i) : WithoutName(plan.units(i))));
+    const int first = is_hooked ? i : firsts.emplace(tasks.back(), i).first->second;
+    equals[first].push_back(i);
+    if (first != i) std::string().swap(tasks.back());
+  }
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    if (equals[i].empty()) continue;
+    auto done =
+        WeakCallback([indexes = std::move(equals[i])](Compilation& self, const Product& unit) {
+          self.OnUnit(indexes, unit);
+        });
+    if (!Hold(engine_.dispatcher().RunCached(context_, std::move(tasks[i]), std::move(done))))
       return;
   }
 }
 
+void Compilation::OnUnit(const std::vector<int>& indexes, const Product& unit) {
+  if (!context_.has_object_rules || unit.result().unjudged_kernels().empty())
+    return OnJudged(indexes, unit);
+  task::Task task;
+  *task.mutable_judge()->mutable_kernels() = unit.result().unjudged_kernels();
+  {
+    Lock lock(mutex_);
+    if (ended_) return;
+    *task.mutable_judge()->mutable_unit() = split_->result().plan().units(indexes.front());
+  }
+  // A verdict is never cached apart from its request, so no hit can skip one.
+  Hold(engine_.dispatcher().Run(
+      context_, task.SerializeAsString(), {},
+      WeakCallback([indexes, unit](Compilation& self, const Product& verdict) {
+        self.OnJudged(indexes, ApplyVerdict(unit, verdict));
+      })));
+}
+
+void Compilation::OnJudged(const std::vector<int>& indexes, Product unit) {
+  for (const int index : indexes) {
+    FinishOrLocate(index, unit);
+    // The work was done once.
+    unit.timings.clear();
+    unit.inner_keys.clear();
+  }
+}
+
 // Second attempts wait until every unit has its result, so that they delay none.
-void Compilation::OnUnit(int index, const Product& unit) {
+void Compilation::FinishOrLocate(int index, const Product& unit) {
   const bool is_final = unit.result().second_attempt() == task::NO_SECOND_ATTEMPT;
   if (is_final) OnFinalUnit(index, unit);
   Lock lock(mutex_);
@@ -137,7 +200,7 @@ void Compilation::OnUnit(int index, const Product& unit) {
 
 void Compilation::RunLocate(int index, const task::Unit& unit, const task::TaskResult& first) {
   task::Task task;
-  *task.mutable_locate()->mutable_unit() = unit;
+  *task.mutable_locate()->mutable_unit() = context_.call_client ? unit : WithoutName(unit);
   task.mutable_locate()->set_how(first.second_attempt());
   *task.mutable_locate()->mutable_diagnostics() = first.diagnostics();
   Hold(engine_.dispatcher().RunCached(
@@ -160,6 +223,7 @@ void Compilation::OnLocated(int index, const task::TaskResult* located) {
       auto entry = std::make_shared<cache::Entry>(*unit.entry);
       *entry->mutable_result()->mutable_diagnostics() = located->diagnostics();
       unit.entry = std::move(entry);
+      if (located->tainted()) entry_.reset();
     } else {
       // Another request may get further.
       entry_.reset();
@@ -175,8 +239,9 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
     if (ended_) return;
     if (!key_.empty()) engine_.cache()->Count(unit.tier);
     MergeResult(unit, index);
+    if (context_.explain) Explain(index, unit);
+    const task::Unit& planned = split_->result().plan().units(index);
     if (!unit.result().rejected_kernels().empty()) {
-      const task::Unit& planned = split_->result().plan().units(index);
       v1::RejectedUnit& rejected = rejected_[index];
       rejected.set_index(index);
       rejected.set_module(planned.module());
@@ -185,7 +250,8 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
     }
     for (const v1::Output& output : unit.result().outputs()) {
       if (!CountOutput(output)) return;
-      if (!packaged_ || IsDump(output)) Deliver(output, index, unit.tier, packaged_);
+      if (packaged_ && !IsDump(output)) continue;
+      Deliver(output, index, planned.module(), unit.tier, packaged_ || unit.key.empty());
     }
     units_[index] = {packaged_ ? unit.entry : nullptr, unit.key, unit.tier};
     // A unit that was stopped at a limit ends the request, since each of the rest could take as
@@ -202,7 +268,7 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
 
 void Compilation::RunPackage(const task::Task& task) {
   std::string bytes = task.SerializeAsString();
-  Key key = context_.job.key.empty() ? Key() : TaskKey(context_.job.key, bytes);
+  Key key = TaskKey(context_.job.key, bytes);
   Hold(engine_.dispatcher().Run(context_, std::move(bytes), std::move(key),
                                 WeakCallback(&Compilation::OnPackage)));
 }
@@ -217,7 +283,7 @@ void Compilation::OnPackage(const Product& package) {
   if (std::ranges::count(units_, v1::CACHE_MISS, &Product::tier) > 0) tier = v1::CACHE_MISS;
   for (const v1::Output& output : package.result().outputs()) {
     if (!CountOutput(output)) return;
-    Deliver(output, 0, tier, /*remember=*/true);
+    Deliver(output, 0, "", tier, /*remember=*/true);
   }
   Finish();
 }
@@ -301,7 +367,7 @@ void Compilation::MergeResult(const Product& product, int unit) {
   const task::TaskResult& result = product.result();
   // The outcomes are declared from best to worst.
   outcome_ = std::clamp(result.outcome(), outcome_, v1::OUTCOME_CRASHED);
-  if (result.tainted()) entry_.reset();
+  if (!IsRepeatable(result)) entry_.reset();
   const task::TaskResult located = Located(result, split_->result().plan(), unit);
   for (const v1::Diagnostic& diagnostic : located.diagnostics()) {
     if (!out_.Add(diagnostic)) entry_.reset();
@@ -318,15 +384,35 @@ void Compilation::MergeResult(const Product& product, int unit) {
       sum->set_seconds(sum->seconds() + timing.seconds());
     }
   }
+  if (product.verdict) MergeResult({.entry = product.verdict}, unit);
 }
 
-void Compilation::Deliver(const v1::Output& output, int index, v1::CacheTier tier, bool remember) {
-  out_.Add(output, index, tier);
-  if (remember && entry_) (*entry_->mutable_result()->add_outputs() = output).set_index(index);
+void Compilation::Explain(int index, const Product& unit) {
+  const task::Unit& planned = split_->result().plan().units(index);
+  std::vector<v1::CacheKey>& keys = explained_[index] = unit.inner_keys;
+  if (const Key& scope = context_.job.key; !scope.empty()) {
+    const task::Unit keyed = WithoutName(planned);
+    keys.insert(keys.begin(), ExplainKey("unit", TaskKey(scope, UnitTask(keyed)), unit.tier,
+                                         "request less input, targets and budgets", scope, keyed));
+  }
+  for (v1::CacheKey& key : keys) {
+    key.set_module(planned.module());
+    key.set_target(planned.target());
+  }
+}
+
+void Compilation::Deliver(const v1::Output& output, int index, const std::string& module,
+                          v1::CacheTier tier, bool remember) {
+  out_.Add(output, index, module, tier);
+  if (!remember || !entry_) return;
+  v1::Output& stored = *entry_->mutable_result()->add_outputs() = output;
+  stored.set_index(index);
+  stored.set_module(module);
 }
 
 void Compilation::Fail(v1::Outcome outcome, std::string_view stage, std::string message) {
   outcome_ = std::max(outcome_, outcome);
+  entry_.reset();
   v1::Diagnostic error;
   error.set_severity(v1::ERROR);
   error.set_stage(std::string(stage));
@@ -345,18 +431,27 @@ bool Compilation::CountOutput(const v1::Output& output) {
   return false;
 }
 
+void Compilation::Store() {
+  entry_->mutable_result()->set_outcome(outcome_);
+  entry_->set_seconds(TotalSeconds(timings_));
+  for (const auto& [index, unit] : rejected_) *entry_->add_rejected() = unit;
+  for (const Product& unit : units_) {
+    const task::Unit& planned = split_->result().plan().units(entry_->units_size());
+    cache::Entry::Unit& stored = *entry_->add_units();
+    if (!packaged_) stored.set_key(unit.key);
+    stored.set_module(planned.module());
+    stored.set_target(planned.target());
+  }
+  engine_.cache()->Put(key_, entry_);
+}
+
 void Compilation::Finish() {
   ended_ = true;
   for (const auto& [index, unit] : std::exchange(unlocated_, {})) MergeResult(unit, index);
   if (outcome_ != v1::OUTCOME_SUCCESS && !out_.has_error()) {
     Fail(outcome_, "package", "the compiler failed without giving a reason");
   }
-  if (outcome_ == v1::OUTCOME_SUCCESS && entry_) {
-    for (const Product& unit : units_) {
-      if (!packaged_) entry_->add_units(unit.key);
-    }
-    engine_.cache()->Put(key_, entry_);
-  }
+  if (entry_) Store();
   v1::Result result;
   result.set_outcome(outcome_);
   for (v1::Timing& timing : timings_) *result.add_timings() = std::move(timing);
@@ -366,6 +461,9 @@ void Compilation::Finish() {
     file.set_identity_only(identity_only);
   }
   for (auto& [index, unit] : rejected_) *result.add_rejected() = std::move(unit);
+  for (auto& [index, keys] : explained_) {
+    for (v1::CacheKey& key : keys) *result.add_cache_keys() = std::move(key);
+  }
   out_.Finish(std::move(result));
   responder_->Send(out_.Take());
   tickets_.clear();

@@ -1,5 +1,5 @@
 // One request on its way: the request cache, then Split, then its units side by side,
-// then, for EMIT_MLIR, Package.
+// each followed by its budgets, then, for EMIT_MLIR, Package.
 //
 // Threading: a compilation has no thread. Events reach it on the threads of gRPC and of
 // the pool, and all methods are thread-safe. It never waits for the client to read.
@@ -21,13 +21,16 @@
 
 namespace kiln {
 
-// A compilation's way to its client. Neither call blocks, or calls the compilation.
+// A compilation's way to its client. No call blocks, or calls the compilation.
 class Responder {
  public:
   virtual ~Responder() = default;
 
   // A response with a result is the last.
   virtual void Send(std::vector<v1::CompileResponse> responses) = 0;
+
+  // For the log: the target of one of the request's units.
+  virtual void NoteTarget(const std::string& target) = 0;
 
   // Runs `function` soon, on a thread that may block for a moment.
   virtual void Post(std::function<void()> function) = 0;
@@ -54,7 +57,10 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   bool AnswerFromCache();
   void OnSplit(const Product& split);
   void RunUnits(const EntryPtr& split);
-  void OnUnit(int index, const Product& unit);
+  // `indexes` are those of equal units, which have one result.
+  void OnUnit(const std::vector<int>& indexes, const Product& unit);
+  void OnJudged(const std::vector<int>& indexes, Product unit);
+  void FinishOrLocate(int index, const Product& unit);
   void RunLocate(int index, const task::Unit& unit, const task::TaskResult& first);
   // With null, the unit's diagnostics stay where they are.
   void OnLocated(int index, const task::TaskResult* located);
@@ -71,8 +77,10 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
 
   // Takes in the outcome, diagnostics and timings. `unit` indexes the plan, if it is a unit's.
   void MergeResult(const Product& product, int unit = -1) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Deliver(const v1::Output& output, int index, v1::CacheTier tier, bool remember)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Explain(int index, const Product& unit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Deliver(const v1::Output& output, int index, const std::string& module, v1::CacheTier tier,
+               bool remember) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Store() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(v1::Outcome outcome, std::string_view stage, std::string message)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // False if it passes the output limit, which ends the compilation.
@@ -102,6 +110,8 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   v1::Outcome outcome_ ABSL_GUARDED_BY(mutex_) = v1::OUTCOME_SUCCESS;
   std::map<std::string, bool> missing_files_ ABSL_GUARDED_BY(mutex_);
   std::map<int, v1::RejectedUnit> rejected_ ABSL_GUARDED_BY(mutex_);
+  // The request's under -1, and each unit's under its index.
+  std::map<int, std::vector<v1::CacheKey>> explained_ ABSL_GUARDED_BY(mutex_);
   std::vector<v1::Timing> timings_ ABSL_GUARDED_BY(mutex_);
   // The request's own cache entry, as far as it is known. Null if there will be none.
   std::shared_ptr<cache::Entry> entry_ ABSL_GUARDED_BY(mutex_);

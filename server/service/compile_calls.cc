@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/base/log.h"
+#include "server/service/call_log.h"
 #include "server/service/compilation.h"
 
 namespace kiln {
@@ -53,10 +53,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     Lock lock(mutex_);
     if (phase_ != Phase::kOpen) return;
     for (v1::CompileResponse& response : responses) {
-      for (const v1::Output& output : response.outputs()) {
-        // Only an output's first chunk has an extension.
-        if (!output.extension().empty()) ++(output.cache() == v1::CACHE_MISS ? compiled_ : cached_);
-      }
+      log_.NoteResponse(response);
       if (response.has_result()) {
         response.mutable_result()->set_request_id(End(Ending(response.result().outcome())));
       }
@@ -65,6 +62,11 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
       outbox_.emplace_back(std::move(response), bytes);
     }
     WriteNext();
+  }
+
+  void NoteTarget(const std::string& target) override {
+    Lock lock(mutex_);
+    log_.NoteTarget(target);
   }
 
   void Post(std::function<void()> function) override {
@@ -175,7 +177,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     const v1::CompileRequest& request = incoming_.request();
     const std::string& fingerprint = owner_.engine_.toolchain().fingerprint();
     const std::string& pin = request.toolchain_fingerprint();
-    input_ = request.input().name().substr(0, 1024);
+    log_.NoteRequest(request);
     const size_t bytes = request.ByteSizeLong();
     if (!has_request) {
       Refuse(Ending::kInvalid, {grpc::StatusCode::INVALID_ARGUMENT,
@@ -227,6 +229,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   }
 
   void Refuse(Ending ending, grpc::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    log_.NoteRefusal(status.error_message());
     End(ending);
     status_ = std::move(status);
     WriteNext();
@@ -240,14 +243,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     // Busy refusals are not logged, since clients retry many times a second.
     if (ending == Ending::kBusy) return "";
     std::string id = owner_.NextRequestId();
-    Log(Level::kInfo, "compile",
-        {{"request_id", id},
-         {"client", client_},
-         {"input", input_},
-         {"outcome", EndingName(ending)},
-         {"compiled", compiled_},
-         {"cached", cached_},
-         {"seconds", elapsed.count()}});
+    log_.Write(id, client_, ending, elapsed);
     return id;
   }
 
@@ -346,12 +342,9 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   bool write_pending_ ABSL_GUARDED_BY(mutex_) = false;
   Clock::time_point waiting_since_ ABSL_GUARDED_BY(mutex_) = kNever;
 
-  // For the log.
   std::string client_ ABSL_GUARDED_BY(mutex_);
-  std::string input_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point arrived_ ABSL_GUARDED_BY(mutex_);
-  int64_t compiled_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t cached_ ABSL_GUARDED_BY(mutex_) = 0;
+  CallLog log_ ABSL_GUARDED_BY(mutex_);
 };
 
 CompileCalls::CompileCalls(AsyncCompileService& service, grpc::ServerCompletionQueue& queue,

@@ -1,18 +1,14 @@
 #include "server/service/dispatcher.h"
 
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "server/service/division.h"
+#include "server/service/explain.h"
 
 namespace kiln {
-
-std::string UnitTask(const task::Unit& unit) {
-  task::Task task;
-  *task.mutable_unit() = unit;
-  return task.SerializeAsString();
-}
 
 // One task on its way, and the tickets that wait for it. Those tickets own it, and so does
 // the pool while the task runs.
@@ -60,10 +56,12 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   }
 
   bool ClaimOnlyUnit(const task::Unit& unit) override {
-    const Key key = ClaimsAnyUnit() ? Key() : TaskKey(context_.job.key, UnitTask(unit));
+    const Key key =
+        ClaimsAnyUnit() ? Key() : TaskKey(context_.job.key, UnitTask(WithoutName(unit)));
     Cache::Found found = key.empty() ? Cache::Found() : owner_.cache_->Get(key);
     Lock lock(owner_.mutex_);
     if (found.entry) {
+      owner_.cache_->CountSaved(*found.entry);
       claim_.cached = std::make_shared<Product>(Product{std::move(found.entry), key, found.tier});
       return false;
     }
@@ -76,8 +74,28 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     return true;
   }
 
+  bool CanRecall() const override { return !context_.assembly_scope.empty(); }
+
+  std::optional<task::Assembled> Recall(std::string_view assembly) override {
+    const Key& scope = context_.assembly_scope;
+    const Key key = TaskKey(scope, assembly);
+    const Cache::Found found = owner_.cache_->Get(key);
+    Recalled recalled = {.missed = found.entry ? Key() : key};
+    if (task::Assembly parts;
+        context_.explain &&
+        parts.ParseFromArray(assembly.data(), static_cast<int>(assembly.size()))) {
+      recalled.explained = {ExplainKey("assembly", key, found.tier, "toolchain", scope, parts)};
+    }
+    Lock lock(owner_.mutex_);
+    recalled_ = std::move(recalled);
+    if (!found.entry) return std::nullopt;
+    owner_.cache_->CountSaved(*found.entry);
+    return found.entry->result().assembled();
+  }
+
   void Finish(task::TaskResult result) override {
     owner_.metrics_.TaskRan(result);
+    StoreAssembled(result.has_only_unit() ? *result.mutable_only_unit() : result);
     if (result.has_only_unit()) return FinishSplitAndUnit(std::move(result));
     if (task::Task own; IsDivided(result) && own.ParseFromString(task()) && own.has_unit()) {
       return Divide(std::move(*own.mutable_unit()), std::move(result), &Flight::Complete);
@@ -92,6 +110,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     }
     Product product = MakeProduct(std::move(result), {});
     product.only_unit = claim.cached;
+    product.inner_keys = recalled().explained;
     Complete(std::move(product));
   }
 
@@ -103,6 +122,28 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     std::string module;
     std::string target;
   };
+
+  // The task's lookup of its assembly.
+  struct Recalled {
+    Key missed;
+    std::vector<v1::CacheKey> explained;
+  };
+
+  Recalled recalled() const {
+    Lock lock(owner_.mutex_);
+    return recalled_;
+  }
+
+  void StoreAssembled(task::TaskResult& result) const {
+    const Key key = recalled().missed;
+    if (key.empty() || !result.has_assembled() || result.tainted()) return;
+    auto entry = std::make_shared<cache::Entry>();
+    entry->mutable_result()->mutable_assembled()->Swap(result.mutable_assembled());
+    for (const v1::Timing& timing : result.timings()) {
+      if (timing.stage() == StepName(Step::kAssemble)) entry->set_seconds(timing.seconds());
+    }
+    owner_.cache_->Put(key, entry);
+  }
 
   Claim claim() const {
     Lock lock(owner_.mutex_);
@@ -123,7 +164,9 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     if (IsDivided(unit_result) && plan.units_size() == 1) {
       return Divide(plan.units(0), std::move(unit_result), complete);
     }
-    complete(*this, MakeProduct(std::move(unit_result), {}));
+    Product unit = MakeProduct(std::move(unit_result), {});
+    unit.inner_keys = recalled().explained;
+    complete(*this, std::move(unit));
   }
 
   // Calls `joined` with the unit's whole product, unless every ticket has gone by then.
@@ -145,8 +188,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   }
 
   void Store(const Product& product) const {
-    const task::TaskResult& result = product.result();
-    if (!product.key.empty() && result.outcome() == v1::OUTCOME_SUCCESS && !result.tainted()) {
+    if (!product.key.empty() && IsRepeatable(product.result())) {
       owner_.cache_->Put(product.key, product.entry);
     }
   }
@@ -187,12 +229,13 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   Dispatcher& owner_;
   const JobContext context_;
   const Key key_;
-  // A success goes into the cache.
+  // A repeatable result goes into the cache.
   const bool cached_;
   std::atomic<bool> abandoned_ = false;
 
   // Guarded by the dispatcher's mutex.
   Claim claim_;
+  Recalled recalled_;
   std::vector<std::weak_ptr<Ticket>> tickets_;
   size_t live_tickets_ = 0;
   std::set<std::string> clients_;
@@ -239,8 +282,9 @@ std::shared_ptr<Dispatcher::Ticket> Dispatcher::Run(const JobContext& context, s
 
 std::shared_ptr<Dispatcher::Ticket> Dispatcher::RunCached(const JobContext& context,
                                                           std::string task, Callback done) {
-  Key key = context.job.key.empty() ? Key() : TaskKey(context.job.key, task);
+  Key key = TaskKey(context.job.key, task);
   if (Cache::Found found = key.empty() ? Cache::Found() : cache_->Get(key); found.entry) {
+    cache_->CountSaved(*found.entry);
     done({std::move(found.entry), std::move(key), found.tier});
     return nullptr;
   }

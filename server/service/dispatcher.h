@@ -1,5 +1,5 @@
 // Stands between requests and the pool: equal tasks in flight share one run, and the
-// results of units and pieces go into the cache. A unit that is divided stays in flight
+// results of units, pieces and assemblers go into the cache. A unit that is divided stays in flight
 // until its pieces have been joined, so callers only ever see its whole result.
 //
 // Threading: all methods are thread-safe. Callbacks run with no lock held, on a thread of
@@ -23,7 +23,7 @@ namespace kiln {
 struct SerializedJob {
   // A `task::Task` that holds only the job.
   std::shared_ptr<const std::string> bytes;
-  // Empty if its tasks neither use the cache nor share work.
+  // `KeyScopes::task`. Empty if its tasks neither use the cache nor share work.
   Key key;
 };
 
@@ -32,6 +32,13 @@ struct JobContext {
   SerializedJob job;
   // The job that pieces run with, which holds only the server's limits.
   SerializedJob piece_job;
+  // As in `KeyScopes`.
+  Key request_scope;
+  Key assembly_scope;
+  // Whether its units need a Judge task.
+  bool has_object_rules = false;
+  // As in `v1::CompileRequest`.
+  bool explain = false;
   // Whose turn in the queue its tasks take.
   std::string client;
   // Null for tasks that have no client hooks.
@@ -78,7 +85,7 @@ class Dispatcher {
   // an empty key, nothing is shared.
   std::shared_ptr<Ticket> Run(const JobContext& context, std::string task, Key key, Callback done);
 
-  // As `Run`, but looks in the cache first, which can block, and stores a success there.
+  // As `Run`, but looks in the cache first, which can block, and stores a repeatable result there.
   // A hit gives no ticket.
   std::shared_ptr<Ticket> RunCached(const JobContext& context, std::string task, Callback done);
 
@@ -93,9 +100,6 @@ class Dispatcher {
   // A Split that has claimed its only unit is here under both keys.
   std::unordered_map<Key, std::weak_ptr<Flight>> flights_ ABSL_GUARDED_BY(mutex_);
 };
-
-// A serialized `task::Task` that holds only the unit.
-std::string UnitTask(const task::Unit& unit);
 
 }  // namespace kiln
 

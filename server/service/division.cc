@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "server/service/explain.h"
+
 namespace kiln {
 
 Division::Division(Dispatcher& dispatcher, JobContext context, task::Unit unit,
@@ -33,7 +35,11 @@ void Division::RunPieces() {
   size_t index = 0;
   for (task::Piece& piece : pieces_) {
     task::Task task;
-    task.mutable_piece()->Swap(&piece);
+    if (context_.explain) {
+      *task.mutable_piece() = piece;
+    } else {
+      task.mutable_piece()->Swap(&piece);
+    }
     if (!Hold(index,
               dispatcher_.RunCached(context, task.SerializeAsString(), WhenFinished(index)))) {
       return;
@@ -71,6 +77,12 @@ void Division::OnFinished(size_t index, const Product& product) {
     if (parts_.empty()) return;
     parts_[index] = {.result = product.entry};
     timings_.insert(timings_.end(), product.timings.begin(), product.timings.end());
+    explained_[index] = product.inner_keys;
+    if (context_.explain && !product.key.empty()) {
+      explained_[index].push_back(ExplainKey("piece", product.key, product.tier,
+                                             "toolchain and limits", context_.piece_job.key,
+                                             pieces_[static_cast<int>(index)]));
+    }
     tainted_ |= product.result().tainted();
     if (index == piece_count_ || product.result().outcome() == v1::OUTCOME_LIMIT) {
       whole = End(product);
@@ -91,12 +103,12 @@ task::Task Division::TakeJoinTask() {
 
 Product Division::End(const Product& last) {
   parts_.clear();
-  Product whole = {.entry = last.entry, .timings = std::move(timings_)};
-  if (tainted_ && !whole.result().tainted()) {
-    auto entry = std::make_shared<cache::Entry>(*whole.entry);
-    entry->mutable_result()->set_tainted(true);
-    whole.entry = std::move(entry);
-  }
+  auto entry = std::make_shared<cache::Entry>(*last.entry);
+  entry->set_seconds(TotalSeconds(timings_));
+  if (tainted_) entry->mutable_result()->set_tainted(true);
+  Product whole = {.entry = std::move(entry), .timings = std::move(timings_)};
+  for (const auto& [index, keys] : explained_)
+    whole.inner_keys.insert(whole.inner_keys.end(), keys.begin(), keys.end());
   return whole;
 }
 

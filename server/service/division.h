@@ -6,6 +6,7 @@
 #define KILN_SERVER_SERVICE_DIVISION_H_
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -51,7 +52,7 @@ class Division : public std::enable_shared_from_this<Division> {
   const JobContext context_;
   const std::function<void(Product)> done_;
   const size_t piece_count_;
-  // Used only by `RunPieces`.
+  // Emptied by `RunPieces`, unless they are to be explained.
   google::protobuf::RepeatedPtrField<task::Piece> pieces_;
 
   mutable Mutex mutex_;
@@ -59,6 +60,8 @@ class Division : public std::enable_shared_from_this<Division> {
   // The pieces in order, then the Join. Empty once the division has ended.
   std::vector<Part> parts_ ABSL_GUARDED_BY(mutex_);
   size_t finished_ ABSL_GUARDED_BY(mutex_) = 0;
+  // By the index of the part.
+  std::map<size_t, std::vector<v1::CacheKey>> explained_ ABSL_GUARDED_BY(mutex_);
   std::vector<v1::Timing> timings_ ABSL_GUARDED_BY(mutex_);
   // Some task's result was tainted, so the unit's is too. A piece that crashed may have been
   // killed by chance, and the Join then gives other bytes than it usually would.

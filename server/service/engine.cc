@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <future>
 #include <utility>
@@ -36,6 +37,10 @@ std::string ServerJob(const EngineOptions& options, const v1::Policy& policy) {
   job.set_max_nesting_depth(options.max_nesting_depth);
   job.set_max_output_bytes(options.max_output_bytes);
   return task.SerializeAsString();
+}
+
+bool HasObjectRules(const v1::Policy& policy) {
+  return std::ranges::count(policy.hooks(), v1::OBJECT, &v1::Hook::stage) > 0;
 }
 
 }  // namespace
@@ -103,7 +108,7 @@ absl::Status Engine::Boot() {
   toolchain_ = trial->result().toolchain();
   toolchain_.set_fingerprint(*fingerprint);
   piece_job_.bytes = std::make_shared<std::string>(ServerJob(options_, {}));
-  piece_job_.key = JobKey(*fingerprint, *piece_job_.bytes);
+  piece_job_.key = JobScopes(*fingerprint, *piece_job_.bytes, {}).task;
   return policy.get();
 }
 
@@ -116,12 +121,11 @@ void Engine::LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const Verdict&
     Lock lock(mutex_);
     version = ++policy_version_;
   }
-  const auto adopt = [this, job, version, hooks = policy->hooks_size()] {
+  const auto adopt = [this, version, rules = *policy] {
     Lock lock(mutex_);
     if (version != policy_version_) return;
     adopted_version_ = version;
-    server_job_ = job;
-    operator_hooks_ = hooks;
+    operator_policy_ = rules;
   };
   if (policy->hooks().empty()) {
     adopt();
@@ -148,7 +152,7 @@ void Engine::Tick() {
   {
     Lock lock(mutex_);
     // Rules that were loaded and are not adopted yet count too.
-    rules_in_force = operator_hooks_ > 0 || policy_version_ != adopted_version_;
+    rules_in_force = !operator_policy_.hooks().empty() || policy_version_ != adopted_version_;
   }
   const std::optional<absl::StatusOr<v1::Policy>> policy = reload_->Poll(rules_in_force);
   if (!policy) return;
@@ -161,21 +165,36 @@ void Engine::Tick() {
 }
 
 JobContext Engine::MakeJob(v1::CompileRequest& request) const {
-  const bool shared = cache_ && !request.no_cache() && request.client_hooks().empty();
-  task::Task task;
-  task::Job& job = *task.mutable_job();
+  task::Task plain;
+  task::Job& job = *plain.mutable_job();
   job.mutable_options()->Swap(request.mutable_options());
   job.mutable_libraries()->Swap(request.mutable_libraries());
   job.mutable_attachments()->Swap(request.mutable_attachments());
-  job.mutable_policy()->Swap(request.mutable_policy());
   job.mutable_client_hooks()->Swap(request.mutable_client_hooks());
-  auto bytes = std::make_shared<std::string>(task.SerializeAsString());
+  auto bytes = std::make_shared<std::string>(plain.SerializeAsString());
+  *bytes += *piece_job_.bytes;
+
+  task::Task ruled;
+  task::Job& policies = *ruled.mutable_job();
+  policies.mutable_policy()->Swap(request.mutable_policy());
   {
     Lock lock(mutex_);
-    *bytes += server_job_;
+    if (!operator_policy_.hooks().empty()) *policies.mutable_operator_policy() = operator_policy_;
   }
-  if (!shared) return {.job = {bytes}, .piece_job = {piece_job_.bytes}};
-  return {.job = {bytes, JobKey(toolchain_.fingerprint(), *bytes)}, .piece_job = piece_job_};
+  KeyScopes scopes;
+  if (cache_ && !request.no_cache()) {
+    const std::string& fingerprint = toolchain_.fingerprint();
+    scopes = job.client_hooks().empty() ? JobScopes(fingerprint, *bytes, policies)
+                                        : KeyScopes{.assembly = AssemblyScope(fingerprint)};
+  }
+  ruled.AppendToString(bytes.get());
+  return {.job = {bytes, scopes.task},
+          .piece_job = {piece_job_.bytes, scopes.task.empty() ? Key() : piece_job_.key},
+          .request_scope = scopes.request,
+          .assembly_scope = scopes.assembly,
+          .has_object_rules =
+              HasObjectRules(policies.policy()) || HasObjectRules(policies.operator_policy()),
+          .explain = request.explain()};
 }
 
 v1::Info Engine::GetInfo() {
@@ -197,7 +216,7 @@ v1::Info Engine::GetInfo() {
   info.set_pid(getpid());
   info.set_uptime_seconds(Seconds(Clock::now() - started_).count());
   Lock lock(mutex_);
-  info.set_operator_hooks(operator_hooks_);
+  info.set_operator_hooks(operator_policy_.hooks_size());
   return info;
 }
 

@@ -71,6 +71,7 @@ class Engine {
   const Clock::time_point started_ = Clock::now();
   task::DeviceLibraries libraries_;
   v1::Toolchain toolchain_;
+  // Holds only the server's limits.
   SerializedJob piece_job_;
   Metrics metrics_;
   std::unique_ptr<Cache> cache_;
@@ -80,9 +81,7 @@ class Engine {
   std::optional<PolicyReload> reload_;
 
   mutable Mutex mutex_;
-  // A serialized `task::Task` with the server's fields of the job.
-  std::string server_job_ ABSL_GUARDED_BY(mutex_);
-  uint32_t operator_hooks_ ABSL_GUARDED_BY(mutex_) = 0;
+  v1::Policy operator_policy_ ABSL_GUARDED_BY(mutex_);
   // Counts loads, so that a slow check cannot undo a later one.
   uint64_t policy_version_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t adopted_version_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -51,6 +51,8 @@ void AddSnapshot(Registry& registry, const v1::Info& info, const Load& load) {
   counter("kiln_worker_restarts_total", "Workers replaced.", pool.worker_restarts(), {});
   gauge("kiln_requests_in_flight", "Requests admitted and not yet answered.", load.requests, {});
   gauge("kiln_request_bytes_in_flight", "Their inputs and unsent outputs.", load.bytes, {});
+  counter("kiln_cache_saved_seconds_total", "Workers' time that hits have saved.",
+          info.cache_saved_seconds(), {});
   for (const v1::CacheStatus& cache : info.caches()) {
     const Labels tier = {
         {"tier", absl::AsciiStrToLower(absl::StripPrefix(CacheTier_Name(cache.tier()), "CACHE_"))}};

@@ -14,6 +14,7 @@ constexpr size_t kResponseBytes = size_t{1} << 20;
 constexpr size_t kFramingBytes = 32;
 // A result has up to kResponseBytes of missing files besides.
 constexpr size_t kMaxRejectedBytes = 512 << 10;
+constexpr size_t kMaxKeyBytes = 256 << 10;
 constexpr size_t kMaxTextBytes = 64 << 10;
 // For errors, and again for warnings, each with their notes.
 constexpr size_t kMaxDiagnostics = 1000;
@@ -53,6 +54,20 @@ size_t TrimRejected(v1::Result& result) {
   return left_out;
 }
 
+// Keeps the first items, up to `limit` bytes in all. Gives the number left out.
+template <typename Message>
+size_t Trim(google::protobuf::RepeatedPtrField<Message>& items, size_t limit) {
+  size_t bytes = 0;
+  int kept = 0;
+  for (const Message& item : items) {
+    bytes += item.ByteSizeLong() + kFramingBytes;
+    kept += bytes <= limit;
+  }
+  const int left_out = items.size() - kept;
+  items.DeleteSubrange(kept, left_out);
+  return left_out;
+}
+
 }  // namespace
 
 v1::CompileResponse& ResponseBuilder::ResponseWithRoom(size_t bytes) {
@@ -87,10 +102,11 @@ bool ResponseBuilder::Add(const v1::Diagnostic& diagnostic) {
   return true;
 }
 
-void ResponseBuilder::Add(const v1::Output& output, uint32_t index, v1::CacheTier tier) {
+void ResponseBuilder::Add(const v1::Output& output, uint32_t index, const std::string& module,
+                          v1::CacheTier tier) {
   v1::Output head;
   head.set_index(index);
-  head.set_module(Bounded(output.module()));
+  head.set_module(Bounded(module));
   head.set_target(Bounded(output.target()));
   head.set_extension(output.extension());
   head.set_dump_stage(output.dump_stage());
@@ -137,14 +153,9 @@ void ResponseBuilder::Finish(v1::Result result) {
   };
   note_left_out(dropped_, "diagnostics");
   note_left_out(TrimRejected(result), "reports of rejected kernels");
+  note_left_out(Trim(*result.mutable_cache_keys(), kMaxKeyBytes), "cache keys");
   // A client that attaches the files listed and sends again is told of the rest.
-  size_t bytes = 0;
-  int kept = 0;
-  for (const v1::MissingFile& file : result.missing_files()) {
-    bytes += file.name().size() + kFramingBytes;
-    kept += bytes <= kResponseBytes;
-  }
-  result.mutable_missing_files()->DeleteSubrange(kept, result.missing_files_size() - kept);
+  Trim(*result.mutable_missing_files(), kResponseBytes);
   v1::CompileResponse& response = ResponseWithRoom(result.ByteSizeLong());
   *response.mutable_result() = std::move(result);
 }

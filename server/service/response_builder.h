@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "kiln/v1/kiln.pb.h"
@@ -16,7 +17,7 @@ class ResponseBuilder {
   // False if it was dropped. Errors have an allowance of their own, so that no number of
   // warnings hides them.
   bool Add(const v1::Diagnostic& diagnostic);
-  void Add(const v1::Output& output, uint32_t index, v1::CacheTier tier);
+  void Add(const v1::Output& output, uint32_t index, const std::string& module, v1::CacheTier tier);
   void Add(const v1::HookCall& call);
   void Finish(v1::Result result);
 

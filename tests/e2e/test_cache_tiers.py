@@ -47,11 +47,15 @@ def test_requests_and_units_are_cached_and_lines_stay_fresh(program: Path) -> No
 
         daemon.client.unary("ClearCache")
         assert [(each.entries, each.bytes) for each in daemon.client.info().caches] == [(0, 0)] * 2
-        for text in ("m fail", "m crash", "m lie"):
+        for text in ("m crash", "m lie"):
             assert compile(text).outcome != "SUCCESS"
         assert compile("m hang", timeout_seconds=0.05).outcome == "LIMIT"
         assert daemon.client.cache("memory").entries == 0
         assert compile("c new").tiers == ["miss"]
+        for text, is_compiled in [("m fail", True), ("m fail", False), ("\nm fail", False)]:
+            reply = compile(text)
+            assert (reply.outcome, bool(reply.result.timings)) == ("FAILED", is_compiled)
+            assert reply.errors[0].line == 1 + text.count("\n")
 
 
 @pytest.mark.parametrize("first_caller", ["stays", "cancels", "times out"])

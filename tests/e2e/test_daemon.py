@@ -41,6 +41,7 @@ def test_every_part_of_a_request_is_in_its_key() -> None:
         "flush_to_zero": True,
         "assembler_flags": ["--maxrregcount=64"],
         "allow_unregistered_dialects": True,
+        "unordered_atomics": True,
         "bare_pointers": True,
         "index_bits": 32,
         "printf_runtime": pb.PRINTF_OPENCL,

@@ -12,6 +12,7 @@ import pkgutil
 from ._client import Client
 from ._request import Hook, Options, Source, Stage
 from ._results import (
+    CacheKey,
     CompileError,
     Diagnostic,
     Error,
@@ -35,6 +36,7 @@ compile_many = _default_client.compile_many
 status = _default_client.status
 
 __all__ = [
+    "CacheKey",
     "Client",
     "CompileError",
     "Diagnostic",

@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     hooks: Mapping[Stage, Hook]
     dump: Stage | Sequence[Stage]
     no_cache: bool
+    explain: bool
     timeout: float
     toolchain: str
 
@@ -113,6 +114,7 @@ def compile_message(source: Source, options: Options) -> tuple[dict[str, Any], l
         "client_hooks": _stages(rest.pop("hooks", {})),
         "policy": {"hooks": [{"stage": stage, "capture": True} for stage in dumps]},
         "no_cache": rest.pop("no_cache", False),
+        "explain": rest.pop("explain", False),
         "timeout_seconds": rest.pop("timeout", 0),
         "toolchain_fingerprint": rest.pop("toolchain", ""),
     }

@@ -44,6 +44,7 @@ class Kernel(Record):
     unbounded_stack: bool
     shared_bytes: int
     code_bytes: int
+    unknown_figures: list[str]
 
 
 class Output(Record):
@@ -76,6 +77,15 @@ class Timing(Record):
     seconds: float
 
 
+class CacheKey(Record):
+    level: Literal["request", "unit", "piece", "assembly"]
+    key: str
+    cache: Literal["miss", "memory", "disk", "shared"]
+    module: str
+    target: str
+    parts: list[str]
+
+
 class Result(Record):
     outcome: Literal["success", "failed", "limit", "crashed"]
     diagnostics: list[Diagnostic]
@@ -84,6 +94,8 @@ class Result(Record):
     dumps: list[Output]
     rejected: list[RejectedUnit]
     timings: list[Timing]
+    # Empty without `explain=True`.
+    cache_keys: list[CacheKey]
     request_id: str
     fallback: bool
 

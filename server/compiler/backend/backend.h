@@ -22,8 +22,6 @@ namespace kiln {
 struct Object {
   std::string bytes;
   std::vector<v1::KernelReport> kernels;
-  // For each kernel, the fields of its report that do not count all that it runs.
-  llvm::StringMap<std::vector<llvm::StringRef>> unknown_figures;
 };
 
 struct VendorTraits {

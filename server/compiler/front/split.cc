@@ -15,6 +15,7 @@
 #include "server/compiler/ir/device_modules.h"
 #include "server/compiler/ir/pass_lists.h"
 #include "server/compiler/ir/reader.h"
+#include "server/compiler/locate/location_table.h"
 #include "server/compiler/locate/locations.h"
 #include "server/compiler/policy/schedule.h"
 #include "server/compiler/runtime/names.h"
@@ -105,6 +106,20 @@ class Planner {
  private:
   bool emits_mlir() const { return session_.options().emit() == v1::EMIT_MLIR; }
 
+  bool ShowsLocations() const {
+    return session_.options().line_info() || !session_.job.client_hooks().empty();
+  }
+
+  // Whether anything reads the module as MLIR, name included: a rule, a dump, or a serializer
+  // other than Kiln's.
+  bool ShowsName(gpu::GPUModuleOp module) const {
+    const auto reads_mlir = [](const v1::Policy& policy) {
+      return std::ranges::count(policy.hooks(), v1::MLIR, &v1::Hook::stage) > 0;
+    };
+    return reads_mlir(session_.job.policy()) || reads_mlir(session_.job.operator_policy()) ||
+           llvm::any_of(module.getTargetsAttr(), IsForeign);
+  }
+
   void AddRequestedTarget(llvm::StringRef chip) {
     const mlir::Attribute target = TargetForChip(session_, chip);
     if (target && !llvm::is_contained(requested_, target)) requested_.push_back(target);
@@ -188,7 +203,16 @@ class Planner {
     auto module = gpu::GPUModuleOp::create(builder, session_.location, "module");
     ApplyRequestedTargets(module);
     if (failed(AddUnits(module, /*from_mlir=*/false))) return failure();
-    for (task::Unit& unit : *plan_.mutable_units()) *unit.mutable_llvm_ir() = split_.input();
+    const v1::File& input = split_.input();
+    // The name's extension can explain a parse error.
+    const bool keeps_name = ShowsLocations() || input.name().empty() ||
+                            !GuessSourceLanguage(input.name(), "").empty();
+    for (int i = 0; i < plan_.units_size(); ++i) {
+      v1::File& code = *plan_.mutable_units(i)->mutable_llvm_ir() = input;
+      if (keeps_name) continue;
+      code.set_name(std::string(kInputFile));
+      plan_.mutable_locations(i)->set_input_name(input.name());
+    }
     if (emits_mlir()) plan_.set_host(ToBytecode(*root));
     return success();
   }
@@ -234,9 +258,8 @@ class Planner {
       }
       last_code_ = *session_.workspace.Keep(Extract(module));
       auto code = llvm::cast<gpu::GPUModuleOp>(last_code_.getBody()->front());
-      const bool keeps_locations = session_.options().line_info() ||
-                                   !session_.job.client_hooks().empty() ||
-                                   LocationsReachOutput(code);
+      const bool keeps_locations = ShowsLocations() || LocationsReachOutput(code);
+      if (!keeps_locations && !ShowsName(module)) code.setSymName("module");
       const task::Locations locations = keeps_locations ? task::Locations() : IndexLocations(code);
       const std::string bytecode = ToBytecode(last_code_);
       if (HasWeightMarker(bytecode)) {

@@ -6,6 +6,10 @@ namespace kiln {
 
 void ResolveLocations(const task::Locations& table, task::TaskResult& result) {
   for (v1::Diagnostic& diagnostic : *result.mutable_diagnostics()) {
+    if (diagnostic.file() == kInputFile && !table.input_name().empty()) {
+      diagnostic.set_file(table.input_name());
+      continue;
+    }
     if (diagnostic.file() != kIndexedFile) continue;
     const uint32_t number = diagnostic.line();
     diagnostic.clear_file();

@@ -61,7 +61,14 @@ void PolicyHooks::Check(const std::vector<Rule>& rules, std::string& assembly) {
 }
 
 void PolicyHooks::Check(const std::vector<Rule>& rules, Object& object) {
-  for (const Rule& rule : rules) CheckBudgets(rule, object, locator_);
+  // Budgets are left to a Judge task, so that the unit's result holds under any. But a client's
+  // hook must not see an object that they reject, and such a unit is never cached.
+  if (session_.job.client_hooks().empty()) {
+    session_.result().mutable_unjudged_kernels()->Add(object.kernels.begin(), object.kernels.end());
+    return;
+  }
+  for (const Rule& rule : rules)
+    CheckBudgets(rule, object.kernels, [&](llvm::StringRef name) { return locator_.OfSymbol(name); });
 }
 
 // What the client did to the IR could have brought in what an earlier rule denies.
@@ -150,7 +157,8 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
 
 template <typename Output>
 void PolicyHooks::Install(v1::Stage stage, Hook<Output>& hook) {
-  if (!RulesAt(stage).empty() || llvm::is_contained(session_.job.client_hooks(), stage)) {
+  // Every object's kernels are noted, for the budgets of later requests.
+  if (stage == v1::OBJECT || !RulesAt(stage).empty() || llvm::is_contained(session_.job.client_hooks(), stage)) {
     hook = [this, stage](Output& output, EmitError emit_error) {
       return RunStage(stage, output, emit_error);
     };

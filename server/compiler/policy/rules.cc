@@ -24,13 +24,14 @@ bool KernelFilter::Covers(llvm::StringRef kernel) const {
   return pattern_ == nullptr || RE2::PartialMatch({kernel.data(), kernel.size()}, *pattern_);
 }
 
-void CheckBudgets(const Rule& rule, const Object& object, Locator& locator) {
+void CheckBudgets(const Rule& rule, llvm::ArrayRef<v1::KernelReport> kernels,
+ llvm::function_ref<mlir::Location(llvm::StringRef)> place_of) {
   const v1::Hook& hook = *rule.hook;
   const KernelFilter filter(rule);
-  for (const v1::KernelReport& kernel : object.kernels) {
+  for (const v1::KernelReport& kernel : kernels) {
     if (!filter.Covers(kernel.name())) continue;
     const auto violate = [&](const char* name, const llvm::Twine& found, uint64_t limit) {
-      EmitViolation(rule, name, locator.OfSymbol(kernel.name()),
+      EmitViolation(rule, name, place_of(kernel.name()),
                     Subject(kernel.name(), kernel.name()),
                     found + ", over the limit of " + llvm::Twine(limit));
     };
@@ -39,7 +40,7 @@ void CheckBudgets(const Rule& rule, const Object& object, Locator& locator) {
       if (!is_set) return;
       if (value > limit) {
         violate(name, "uses " + llvm::Twine(value) + " " + unit, limit);
-      } else if (llvm::is_contained(object.unknown_figures.lookup(kernel.name()),
+      } else if (llvm::is_contained(kernel.unknown_figures(),
                                     llvm::StringRef(name).drop_front(4))) {
         violate(name,
                 llvm::Twine("has ") + unit +

@@ -40,7 +40,9 @@ inline bool HasTextRules(const Rule& rule) {
 
 void CheckTextRules(const Rule& rule, StageText& text, Locator& locator);
 
-void CheckBudgets(const Rule& rule, const Object& object, Locator& locator);
+// `place_of` gives where a kernel is defined, and is called only for a violation.
+void CheckBudgets(const Rule& rule, llvm::ArrayRef<v1::KernelReport> kernels,
+                  llvm::function_ref<mlir::Location(llvm::StringRef)> place_of);
 
 }  // namespace kiln
 

@@ -1,6 +1,8 @@
 #ifndef KILN_SERVER_COMPILER_RUNTIME_HOST_H_
 #define KILN_SERVER_COMPILER_RUNTIME_HOST_H_
 
+#include <optional>
+
 #include "kiln/v1/kiln.pb.h"
 #include "server/compiler/runtime/step.h"
 #include "server/compiler/task.pb.h"
@@ -24,6 +26,13 @@ class Host {
   // Called when a Split task finds exactly one unit. True has it compiled at
   // once, from the module already in memory, into `TaskResult.only_unit`.
   virtual bool ClaimOnlyUnit(const task::Unit& unit) = 0;
+
+  // Whether the assembler's work is cached for this task.
+  virtual bool CanRecall() = 0;
+
+  // What the assembler once gave for this, if that is known. If not, the task can put it in
+  // `TaskResult.assembled`. Called at most once, and only if `CanRecall`.
+  virtual std::optional<task::Assembled> Recall(const task::Assembly& assembly) = 0;
 
   // Hands a stage's whole output to the client and waits for the answer.
   virtual v1::HookReply CallClient(v1::HookCall call) = 0;

@@ -70,6 +70,7 @@ void Session::Record(mlir::Diagnostic& diagnostic) {
   const auto convert = [&](const mlir::Diagnostic& from) {
     return Describe(SeverityOf(from.getSeverity()), from.getLocation(), from.str());
   };
+  ++emitted_;
   size_t& count = diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error ? errors_ : warnings_;
   if (count > kMaxDiagnostics) return;
   v1::Diagnostic converted = convert(diagnostic);
@@ -126,6 +127,21 @@ const v1::File* Session::Attachment(llvm::StringRef name, bool identity, mlir::L
   mlir::emitError(location) << "the request lacks " << (identity ? "the identity of " : "") << "'"
                             << name << "'; the server opens no file, so the client must attach it";
   return nullptr;
+}
+
+task::Assembled Session::AssembleOnce(const std::string& text,
+                                      const std::vector<std::string>& flags,
+                                      llvm::function_ref<task::Assembled()> assemble) {
+  if (!host.CanRecall()) return assemble();
+  task::Assembly assembly;
+  assembly.set_text(text);
+  assembly.mutable_flags()->Add(flags.begin(), flags.end());
+  if (std::optional<task::Assembled> known = host.Recall(assembly)) return std::move(*known);
+  const auto said = [&] { return std::pair(emitted_, enclosure_.err.size()); };
+  const auto before = said();
+  task::Assembled assembled = assemble();
+  if (!assembled.object().empty() && said() == before) *result_.mutable_assembled() = assembled;
+  return assembled;
 }
 
 task::TaskResult Session::Run(llvm::function_ref<LogicalResult()> work) {

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "mlir/IR/Diagnostics.h"
 #include "server/compiler/runtime/hermetic.h"
@@ -57,6 +58,11 @@ class Session : public Environment {
   // reports that, asks the client for it, and gives null.
   const v1::File* Attachment(llvm::StringRef name, bool identity, mlir::Location location);
 
+  // Gives what `assemble` gave for this text and these flags in an earlier task, or else calls
+  // it. A run that fails, or reports anything other than in its log, is not remembered.
+  task::Assembled AssembleOnce(const std::string& text, const std::vector<std::string>& flags,
+                               llvm::function_ref<task::Assembled()> assemble);
+
   const v1::Options& options() const { return job.options(); }
   task::TaskResult& result() { return result_; }
 
@@ -74,6 +80,8 @@ class Session : public Environment {
   std::chrono::steady_clock::time_point step_start_ = std::chrono::steady_clock::now();
   size_t errors_ = 0;
   size_t warnings_ = 0;
+  // Unlike those two, counts repeats and what is left out.
+  size_t emitted_ = 0;
   std::set<std::string> recorded_;
   Enclosure enclosure_;
   mlir::ScopedDiagnosticHandler handler_;

@@ -23,6 +23,8 @@ class ChipTest : public testing::TestWithParam<const char*>, private Host {
   void Enter(Step) override {}
   bool Cancelled() override { return false; }
   bool ClaimOnlyUnit(const task::Unit&) override { return false; }
+  bool CanRecall() override { return false; }
+  std::optional<task::Assembled> Recall(const task::Assembly&) override { return std::nullopt; }
   v1::HookReply CallClient(v1::HookCall) override { return {}; }
 
   task::Job job_;

@@ -79,7 +79,7 @@ TEST(ResponseBuilderTest, SplitsDataAndKernelReportsBelow2MiB) {
     output.add_kernels()->set_name(std::string(200, 'k') + std::to_string(i));
   }
   ResponseBuilder builder;
-  builder.Add(output, 0, v1::CACHE_MISS);
+  builder.Add(output, 0, "m", v1::CACHE_MISS);
   v1::Output joined;
   bool continued = true;
   for (const v1::CompileResponse& response : builder.Take()) {

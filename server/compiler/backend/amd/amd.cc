@@ -117,13 +117,21 @@ class AmdBackend : public Backend {
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
-    FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
-    if (failed(relocatable)) return failure();
-    LinkResult linked = LinkHsaco(session_, {std::move(*relocatable)});
-    if (!linked.log.empty())
-      Emit(linked.hsaco.empty() ? v1::ERROR : v1::WARNING, session_.location) << linked.log;
-    if (linked.hsaco.empty()) return failure();
-    std::optional<Object> object = ReadHsaco(std::move(linked.hsaco), generated_from);
+    const std::vector flags = {machine.triple, machine.chip, machine.features};
+    task::Assembled assembled = session_.AssembleOnce(assembly, flags, [&] {
+      task::Assembled made;
+      FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
+      if (failed(relocatable)) return made;
+      LinkResult linked = LinkHsaco(session_, {std::move(*relocatable)});
+      made.set_object(std::move(linked.hsaco));
+      made.set_log(std::move(linked.log));
+      return made;
+    });
+    std::string& hsaco = *assembled.mutable_object();
+    if (!assembled.log().empty())
+      Emit(hsaco.empty() ? v1::ERROR : v1::WARNING, session_.location) << assembled.log();
+    if (hsaco.empty()) return failure();
+    std::optional<Object> object = ReadHsaco(std::move(hsaco), generated_from);
     if (!object)
       return mlir::emitError(session_.location)
              << "the assembly must have exactly one .amdgpu_metadata block";

@@ -51,8 +51,7 @@ void CountCallees(const llvm::Module& source, const llvm::StringMap<uint64_t>& s
       report.set_code_bytes(report.code_bytes() + sizes.lookup(callee->getName()));
       if (report.stack_bytes() > 0) unknown.insert("spill_bytes");
     }
-    if (!unknown.empty())
-      object.unknown_figures[report.name()].assign(unknown.begin(), unknown.end());
+    for (const llvm::StringRef figure : unknown) report.add_unknown_figures(figure.str());
   }
 }
 

@@ -100,7 +100,10 @@ LinkResult LinkHsaco(Session& session, std::vector<std::string> relocatables) {
   llvm::raw_string_ostream output(enclosure.out);
 
   const std::lock_guard lock(turn);
-  if (!usable) return {.log = "lld has crashed in this process; restart the server"};
+  if (!usable) {
+    session.result().set_tainted(true);
+    return {.log = "lld has crashed in this process; restart the server"};
+  }
   const lld::Result result =
       lld::lldMain(arguments, output, log_stream, {{lld::Gnu, &lld::elf::link}});
   usable = result.canRunAgain;

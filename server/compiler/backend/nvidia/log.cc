@@ -120,10 +120,12 @@ void ReadKernelReports(llvm::StringRef log, const ReportSources& sources, Object
     // In relocatable code, it is the linker that adds up what a kernel and its callees need.
     if (!own.frame || !own.spills || !own.registers || !sizes.contains(name) ||
         sources.is_relocatable) {
-      object.unknown_figures[name] = {"registers", "spill_bytes", "stack_bytes", "shared_bytes",
-                                      "code_bytes"};
+      for (const char* figure :
+           {"registers", "spill_bytes", "stack_bytes", "shared_bytes", "code_bytes"}) {
+        report.add_unknown_figures(figure);
+      }
     } else if (has_unknown_callees) {
-      object.unknown_figures[name] = {"spill_bytes"};
+      report.add_unknown_figures("spill_bytes");
     }
   }
 }

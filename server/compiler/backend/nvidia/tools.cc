@@ -12,16 +12,16 @@
 namespace kiln {
 namespace {
 
-struct Assembled {
+struct AssemblerRun {
   nvPTXCompileResult status;
   std::string cubin;
   std::string info;
   std::string errors;
 };
 
-Assembled RunAssembler(const std::string& ptx, const std::vector<std::string>& flags) {
+AssemblerRun RunAssembler(const std::string& ptx, const std::vector<std::string>& flags) {
   nvPTXCompilerHandle handle = nullptr;
-  Assembled result = {nvPTXCompilerCreate(&handle, ptx.size(), ptx.c_str())};
+  AssemblerRun result = {nvPTXCompilerCreate(&handle, ptx.size(), ptx.c_str())};
   if (result.status != NVPTXCOMPILE_SUCCESS) return result;
   std::vector<const char*> arguments;
   arguments.reserve(flags.size());
@@ -73,19 +73,29 @@ FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
   if (!llvm::is_contained(flags, "-v") && !llvm::is_contained(flags, "--verbose")) {
     flags.emplace_back("-v");
   }
-  Assembled assembled = RunAssembler(ptx, flags);
-  ReportAssemblerLog(assembled.errors + "\n" + assembled.info, ptx, session, locator);
-  if (assembled.status == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY) {
+  nvPTXCompileResult status = NVPTXCOMPILE_SUCCESS;
+  task::Assembled assembled = session.AssembleOnce(ptx, flags, [&] {
+    AssemblerRun run = RunAssembler(ptx, flags);
+    status = run.status;
+    task::Assembled made;
+    made.set_object(std::move(run.cubin));
+    made.set_log(run.errors + "\n" + run.info);
+    return made;
+  });
+  ReportAssemblerLog(assembled.log(), ptx, session, locator);
+  if (status == NVPTXCOMPILE_ERROR_OUT_OF_MEMORY) {
     return session.EmitLimit(session.location)
            << "the assembler reached the memory limit; raise kilnd's --max-job-memory";
   }
   if (session.has_errors()) return failure();
-  if (assembled.cubin.empty()) {
+  if (assembled.object().empty()) {
+    // It has found no fault in the input, so another run may succeed.
+    session.result().set_tainted(true);
     return mlir::emitError(session.location)
-           << "nvPTXCompiler failed with code " << assembled.status << ": " << assembled.errors;
+           << "nvPTXCompiler failed with code " << status << ": " << assembled.log();
   }
-  Object object = {std::move(assembled.cubin)};
-  ReadKernelReports(assembled.info, {ptx, source, MakesRelocatable(flags)}, object);
+  Object object = {std::move(*assembled.mutable_object())};
+  ReadKernelReports(assembled.log(), {ptx, source, MakesRelocatable(flags)}, object);
   return object;
 }
 
