@@ -80,7 +80,9 @@ task::TaskResult RunJudge(const Environment& environment, const task::Judge& jud
 
 task::TaskResult RunLocate(const Environment& environment, const task::Locate& locate) {
   task::TaskResult result;
-  result.set_outcome(v1::OUTCOME_SUCCESS);
+  const bool has_error =
+      std::ranges::count(locate.diagnostics(), v1::ERROR, &v1::Diagnostic::severity) > 0;
+  result.set_outcome(has_error ? v1::OUTCOME_FAILED : v1::OUTCOME_SUCCESS);
   *result.mutable_diagnostics() = locate.diagnostics();
   Attempt attempt(environment, locate.unit());
   if (locate.how() == task::PROBE) {

@@ -7,21 +7,25 @@ from pathlib import Path
 
 from support.programs import Daemon
 
-from bench import costs, forms, headline, interfaces, plot
-from bench.measure import CHIPS, Bench, Row
+from bench import costs, forms, growth, headline, interfaces, plot, repeats
+from bench.measure import CHIPS, WORKERS, Bench, Figure, Row
 
-SECTIONS: dict[str, Callable[[Bench], Iterable[Row | costs.Figure]]] = {
+SECTIONS: dict[str, Callable[[Bench], Iterable[Row | Figure]]] = {
     "headline": headline.rows,
+    "repeats": repeats.rows,
     "corpus": headline.corpus,
     "forms": forms.rows,
     "interfaces": interfaces.rows,
     "costs": costs.figures,
+    "growth": growth.figures,
 }
 
 
 def cell(row: Row) -> str:
     ratio = row.baseline / row.kiln
     text = f"**{ratio:.2f}x** ({milliseconds(row.kiln)} / {milliseconds(row.baseline)} ms)"
+    if row.note:
+        text += f", {row.note}"
     if row.goal is None:
         return text
     return f"{text}, {'goal' if ratio >= row.goal else 'SHORT of'} {row.goal:g}x"
@@ -31,7 +35,7 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
 
 
-def print_table(columns: dict[str, list[Row | costs.Figure]]) -> None:
+def print_table(columns: dict[str, list[Row | Figure]]) -> None:
     table: dict[str, dict[str, str]] = {}
     for vendor, rows in columns.items():
         for row in rows:
@@ -58,7 +62,7 @@ def main() -> None:
     for section in options.only or SECTIONS:
         columns = {}
         for vendor in options.vendor or CHIPS:
-            with Daemon() as daemon:
+            with Daemon("--jobs", WORKERS) as daemon:
                 rng = random.Random(f"{options.seed}{section}")
                 bench = Bench(daemon, CHIPS[vendor], rng, options.effort)
                 # A server in use is warm; these kernels are not among those that are timed.

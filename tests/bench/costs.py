@@ -1,30 +1,15 @@
-"""Latency under load, memory, growth with size, and what the cache and a policy cost."""
+"""Latency under load, memory, start-up, and what the cache and a policy cost."""
 
 import statistics
-import subprocess
 import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from support import kernels
-from support.daemons import process_status
 from support.programs import EXAMPLES, Daemon
 
-from bench.measure import Bench, load
-
-Figure = tuple[str, str]
-
-
-def peak_megabytes(daemon: Daemon) -> tuple[int, int]:
-    """The most that the daemon, and any live worker, has had resident."""
-
-    def peak(pid: int) -> int:
-        return int(process_status(pid).get("VmHWM", "0 kB").split()[0]) // 1024
-
-    lists = Path(f"/proc/{daemon.process.pid}/task").glob("*/children")
-    workers = [int(pid) for each in lists for pid in each.read_text().split()]
-    return peak(daemon.process.pid), max(map(peak, workers), default=0)
+from bench.measure import WORKERS, Bench, Figure, load, server_peaks
 
 
 def overhead(bench: Bench, plain: list[object], other: list[object]) -> str:
@@ -58,24 +43,14 @@ def latency(bench: Bench) -> Iterator[Figure]:
             )
 
 
-def growth(bench: Bench) -> Iterator[Figure]:
-    """At about the size of the largest public module that Kiln is tested on, and ten times that."""
-    for count in (64, 640):
-        (path,) = bench.lowered([kernels.module(bench.rng, kernels=count)])
-        with Daemon("--no-cache") as daemon:
-            start = time.perf_counter()
-            peak = 0
-            # Watched as it runs, since a worker that has grown is replaced afterwards.
-            with subprocess.Popen(daemon.command("compile", path, "-o", bench.out)) as process:
-                while process.poll() is None:
-                    peak = max(peak, peak_megabytes(daemon)[1])
-                    time.sleep(0.01)
-            assert process.returncode == 0
-            figure = f"{time.perf_counter() - start:.2f} s, {peak} MB"
-        yield (
-            f"One module of {count} kernels: time, worker's peak",
-            f"{figure} ({path.stat().st_size >> 10} KB)",
-        )
+def start_up(bench: Bench) -> str:
+    """The median time from starting kilnd until it accepts a connection."""
+    seconds = []
+    for _ in range(bench.rounds(7)):
+        start = time.perf_counter()
+        with Daemon("--jobs", WORKERS):
+            seconds.append(time.perf_counter() - start)
+    return f"{statistics.median(seconds) * 1e3:.0f} ms"
 
 
 def shares(bench: Bench, paths: list[Path]) -> str:
@@ -91,14 +66,14 @@ def shares(bench: Bench, paths: list[Path]) -> str:
 
 def figures(bench: Bench) -> Iterator[Figure]:
     yield (
-        "A miss with the cache on, against none (goal: under 5%)",
+        "A miss with the cache on, against none",
         overhead(bench, ["--no-cache"], []),
     )
     policy = ["--no-cache", "--policy", EXAMPLES / "strict.policy"]
-    yield "A policy of ten rules (goal: under 5%)", overhead(bench, ["--no-cache"], policy)
+    yield "A policy of ten rules", overhead(bench, ["--no-cache"], policy)
     yield "Where a small kernel's time goes", shares(bench, bench.small(bench.rounds(50)))
     large = [kernels.large_module(bench.rng) for _ in range(bench.rounds(3))]
     yield "Where a large kernel's time goes", shares(bench, bench.lowered(large))
     yield from latency(bench)
-    yield "Peak memory so far: daemon / worker", "{} / {} MB".format(*peak_megabytes(bench.daemon))
-    yield from growth(bench)
+    yield "Peak memory so far: daemon / worker", "{} / {} MB".format(*server_peaks(bench.daemon))
+    yield "Starting the daemon", start_up(bench)

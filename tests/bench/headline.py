@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from support import kernels, oracle
 from support.programs import CORPUS, EXAMPLES
 
-from bench.measure import TO_BINARY, Bench, Row, execute, execute_together, load, race
+from bench.measure import TO_BINARY, WORKERS, Bench, Row, execute, execute_together, load, race
 
 
 def batches(bench: Bench) -> Iterator[Row]:
@@ -22,7 +22,8 @@ def batches(bench: Bench) -> Iterator[Row]:
             *[(oracle.MLIR_OPT, "--split-input-file", TO_BINARY, h) for h in halves]
         ),
     )
-    yield Row("200 small kernels, against `xargs -P2 mlir-opt`", ours, separate, 5)
+    floor = bench.floor(bench.rounds(3), len(paths), ours, WORKERS)
+    yield Row("200 small kernels, against `xargs -P2 mlir-opt`", ours, separate, 5, floor)
     yield Row("The same, against two `mlir-opt --split-input-file`", ours, long_lived, 2)
 
 
@@ -34,7 +35,7 @@ def programs(bench: Bench) -> Iterator[Row]:
         modules[edited] = kernels.module(bench.rng, f"m{edited}")
         versions.append("".join(modules))
     first, *paths = bench.lowered(versions)
-    yield bench.versus("A program of 32 modules", paths, 4)
+    yield bench.versus("A program of 32 modules", paths, 4, WORKERS)
     bench.kiln(first)
     times = race(len(paths), lambda i: bench.kiln(paths[i]), lambda i: bench.upstream(paths[i]))
     yield Row("That program after editing one kernel, cache on", *times, 20)
@@ -74,7 +75,7 @@ def corpus(bench: Bench) -> Iterator[Row]:
             path = bench.write(oracle.lower(outlined, bench.chip))
         many = text.count("gpu.func") + text.count("gpu.kernel") >= 32
         goal = (2.2 if amd else 1.8) if many else None
-        yield bench.versus(f"`{name}`", [path] * bench.rounds(7), goal)
+        yield bench.versus(f"`{name}`", [path] * bench.rounds(7), goal, WORKERS if many else 1)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -83,7 +84,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield from programs(bench)
     rounds = range(bench.rounds(7))
     many = bench.lowered([kernels.module(bench.rng, kernels=32) for _ in rounds])
-    yield bench.versus("One module of 32 kernels", many, 2 if oracle.is_amd(bench.chip) else 1.5)
+    yield bench.versus("One module of 32 kernels", many, 2 if oracle.is_amd(bench.chip) else 1.5, WORKERS)
     large = bench.lowered([kernels.large_module(bench.rng) for _ in rounds])
     yield bench.versus("One large kernel", large, 1.2)
     yield from hits(bench)

@@ -2,19 +2,26 @@
 
 import os
 import random
+import re
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from support import kernels, oracle
+from support.daemons import process_status
 from support.programs import ROOT, Daemon, check
 
 CHIPS = {"NVIDIA": "sm_90", "AMD": "gfx942"}
+WORKERS = 2
 TO_BINARY = "--gpu-module-to-binary=format=bin"
 # Given the number of the round, does the work once.
 Action = Callable[[int], object]
+# The name of a row that compares with nothing, and its text.
+Figure = tuple[str, str]
 
 
 def spawn(*command: object) -> int:
@@ -29,8 +36,35 @@ def execute_together(*commands: Sequence[object]) -> None:
         assert os.waitpid(pid, 0)[1] == 0, command
 
 
-def execute(*command: object) -> None:
-    execute_together(command)
+def execute(*command: object, status: int = 0) -> None:
+    assert os.waitstatus_to_exitcode(os.waitpid(spawn(*command), 0)[1]) == status, command
+
+
+def peak_megabytes(pid: int) -> int:
+    """The most that a live process has had resident."""
+    return int(process_status(pid).get("VmHWM", "0 kB").split()[0]) // 1024
+
+
+def server_peaks(daemon: Daemon) -> tuple[int, int]:
+    """The peak megabytes of the daemon, and of its largest live worker."""
+    workers: list[int] = []
+    for children in Path(f"/proc/{daemon.process.pid}/task").glob("*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            workers += map(int, children.read_text().split())
+    return peak_megabytes(daemon.process.pid), max(map(peak_megabytes, workers), default=0)
+
+
+def watch(daemon: Daemon, *command: object, status: int = 0) -> tuple[float, int, int, int]:
+    """A command's seconds, then the peak megabytes of it, the daemon and the largest worker."""
+    start = time.perf_counter()
+    pid = spawn(*command)
+    peaks = [0, 0, 0]
+    # Watched as it runs, since a worker that has grown is replaced afterwards.
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        peaks = list(map(max, peaks, (peak_megabytes(pid), *server_peaks(daemon))))
+        time.sleep(0.005)
+    assert os.waitstatus_to_exitcode(ended[1]) == status, command
+    return time.perf_counter() - start, peaks[0], peaks[1], peaks[2]
 
 
 def race(rounds: int, *actions: Action) -> list[float]:
@@ -59,6 +93,8 @@ class Row:
     baseline: float
     # The least that `baseline / kiln` should be.
     goal: float | None = None
+    # Follows the times.
+    note: str = ""
 
 
 @dataclass
@@ -107,14 +143,30 @@ class Bench:
         assert ours, path
         assert list(map(oracle.machine_code, ours)) == list(map(oracle.machine_code, theirs)), path
 
-    def versus(
-        self, workload: str, paths: Sequence[Path], goal: float | None, *flags: object
-    ) -> Row:
+    def floor(self, rounds: int, requests: int, seconds: float, cores: int) -> str:
+        """What share of a round's `seconds` the vendor's tools and LLVM's optimizer took.
+
+        It reads the log of the last `rounds` rounds of `requests` each, which kept `cores` busy.
+        """
+        lines = re.findall(r" stages=(\S+)", self.daemon.log())[-rounds * requests :]
+        spent: list[Counter[str]] = [Counter() for _ in range(rounds)]
+        for number, line in enumerate(lines):
+            for stage, each in re.findall(r"(\w+):([\d.]+)", line):
+                spent[number // requests][stage] += round(float(each) * 1e6)
+
+        def share(*stages: str) -> float:
+            microseconds = statistics.median(sum(each[name] for name in stages) for each in spent)
+            return microseconds / 1e6 / cores / seconds
+
+        return f"floor {share('codegen', 'assemble'):.0%}, optimizer {share('optimize'):.0%}"
+
+    def versus(self, workload: str, paths: Sequence[Path], goal: float | None, cores: int = 1) -> Row:
         """One round for each of `paths`: the CLI, with no cache, against mlir-opt."""
         times = race(
             len(paths),
-            lambda i: self.kiln(paths[i], "--no-cache", *flags),
+            lambda i: self.kiln(paths[i], "--no-cache"),
             lambda i: self.upstream(paths[i]),
         )
+        floor = self.floor(len(paths), 1, times[0], cores)
         self.assert_same_code(paths[0])
-        return Row(workload, *times, goal)
+        return Row(workload, times[0], times[1], goal, floor)

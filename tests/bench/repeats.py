@@ -1,14 +1,14 @@
 """Workloads that repeat themselves, with the cache on and at first empty."""
 
-import itertools
+import json
 import re
 from collections.abc import Iterator
 
 from matmuls import matmul, tilings
 from support import kernels, oracle, weights
-from support.programs import CORPUS
+from support.programs import CORPUS, check
 
-from bench.measure import TO_BINARY, Bench, Row, execute, race, spawn, usage
+from bench.measure import TO_BINARY, Bench, Row, execute, race, watch
 
 
 def layers(bench: Bench) -> Row:
@@ -55,23 +55,22 @@ def another_budget(bench: Bench) -> Row:
 
 
 def sweep(bench: Bench) -> Iterator[Row]:
-    """The matrix operations that it uses are lowered only for NVIDIA's tensor cores."""
+    """Its kernels are written for NVIDIA's tensor cores."""
     if oracle.is_amd(bench.chip):
         return
     chosen = bench.rng.sample(tilings(), max(5, min(100, bench.rounds(100))))
     paths = [bench.write(matmul(tiling, k=64 * bench.rng.randrange(16, 128))) for tiling in chosen]
     flags = ("--target", bench.chip, "--bare-pointers")
     # The budget is found with no cache, so that the first run below still compiles everything.
-    sizes = sorted(
-        report["objects"][0]["kernels"][0]["code_bytes"]
-        for report in bench.reports(*paths, *flags, "--no-cache")
-    )
+    survey = bench.daemon.command("compile", *paths, *flags, "--no-cache", "--json", "-o", bench.out)
+    reports = map(json.loads, check(*survey).splitlines())
+    sizes = sorted(each["objects"][0]["kernels"][0]["code_bytes"] for each in reports)
     budget = f"hooks {{ stage: OBJECT max_code_bytes: {sizes[len(sizes) * 4 // 5 - 1]} }}"
     policy = bench.write(budget, ".policy")
     command = bench.daemon.command("compile", *paths, *flags, "--policy", policy, "-o", bench.out)
 
     def run(_: int) -> None:
-        usage(spawn(*command), expected_status=1)
+        execute(*command, status=1)
 
     (first,), (again,) = race(1, run), race(bench.rounds(5), run)
     yield Row("100 matmuls, a fifth over budget, against their first run", again, first, 20)
@@ -83,17 +82,16 @@ def host_weights(bench: Bench) -> Row:
     code = "".join(device_code.read_text().strip().splitlines(keepends=True)[1:-1])
     path = bench.write(weights.program(bench.rng, size, device_code=code))
     arguments = (path, TO_BINARY, "-o", bench.daemon.dir / "out.mlir")
-    commands = bench.daemon.command("opt", *arguments, "--no-cache"), (oracle.MLIR_OPT, *arguments)
-    times = race(bench.rounds(3), *(lambda _, each=each: execute(*each) for each in commands))
-    peaks = [bench.peak_megabytes(*each) for each in commands]
-    return Row("100 MB of host weights through `kiln opt`", *times, 1.5, "{} / {} MB".format(*peaks))
+    ours, theirs = bench.daemon.command("opt", *arguments, "--no-cache"), (oracle.MLIR_OPT, *arguments)
+    times = race(bench.rounds(3), lambda _: execute(*ours), lambda _: execute(*theirs))
+    # Kiln's is the sum for the CLI, the daemon and a worker.
+    memory = f"{sum(watch(bench.daemon, *ours)[1:])} / {watch(bench.daemon, *theirs)[1]} MB"
+    return Row("100 MB of host weights through `kiln opt`", times[0], times[1], 1.5, memory)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    return itertools.chain(
-        [layers(bench)],
-        edited_resnet(bench),
-        [another_budget(bench)],
-        sweep(bench),
-        [host_weights(bench)],
-    )
+    yield host_weights(bench)
+    yield layers(bench)
+    yield from edited_resnet(bench)
+    yield another_budget(bench)
+    yield from sweep(bench)

@@ -15,10 +15,12 @@ def test_every_table_and_the_plot(tmp_path: Path) -> None:
     output = check(sys.executable, "-B", "-m", "bench", *flags, env=env, timeout=800).decode()
     assert re.findall(r"^## (\w+)", output, flags=re.M) == [
         "headline",
+        "repeats",
         "corpus",
         "forms",
         "interfaces",
         "costs",
+        "growth",
     ]
     assert len(re.findall(r"\*\*[\d.]+x\*\*", output)) >= 30
     assert "One small kernel" in "".join(
