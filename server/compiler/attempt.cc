@@ -135,8 +135,8 @@ std::optional<task::TaskResult> Attempt::Join(const task::Join& join) {
     for (const v1::Diagnostic& diagnostic : join.divided().diagnostics())
       session_.Adopt(diagnostic);
     // Only diagnostics and gpu.binary need the code, which takes a while to read.
-    const bool needs_code = session_.options().emit() == v1::EMIT_MLIR ||
-                            !join.divided().diagnostics().empty();
+    const bool needs_code =
+        session_.options().emit() == v1::EMIT_MLIR || !join.divided().diagnostics().empty();
     if ((needs_code && failed(ReadCode(nullptr))) || failed(SetUp(/*calls_client=*/false)) ||
         failed(session_.Enter(Step::kAssemble)))
       return failure();

@@ -16,7 +16,7 @@ namespace {
 // Costs are in LLVM instructions. A piece must be worth its own start, which takes as long as a
 // few hundred of them.
 constexpr size_t kKernelCost = 40;
-constexpr size_t kPieceCost = 1000;
+constexpr size_t kPieceCost = 500;
 
 // What the module says of itself as a whole, and each piece can repeat.
 constexpr std::array kCommonMetadata = {"llvm.ident", "llvm.module.flags", "nvvmir.version",

@@ -84,7 +84,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield from programs(bench)
     rounds = range(bench.rounds(7))
     many = bench.lowered([kernels.module(bench.rng, kernels=32) for _ in rounds])
-    yield bench.versus("One module of 32 kernels", many, 2 if oracle.is_amd(bench.chip) else 1.5, WORKERS)
+    yield bench.versus(
+        "One module of 32 kernels", many, 2 if oracle.is_amd(bench.chip) else 1.5, WORKERS
+    )
     large = bench.lowered([kernels.large_module(bench.rng) for _ in rounds])
     yield bench.versus("One large kernel", large, 1.2)
     yield from hits(bench)

@@ -160,7 +160,9 @@ class Bench:
 
         return f"floor {share('codegen', 'assemble'):.0%}, optimizer {share('optimize'):.0%}"
 
-    def versus(self, workload: str, paths: Sequence[Path], goal: float | None, cores: int = 1) -> Row:
+    def versus(
+        self, workload: str, paths: Sequence[Path], goal: float | None, cores: int = 1
+    ) -> Row:
         """One round for each of `paths`: the CLI, with no cache, against mlir-opt."""
         times = race(
             len(paths),

@@ -21,7 +21,6 @@ def svg(columns: dict[str, list[Row]]) -> str:
         parts.append(f'<text x="{x(tick)}" y="{height - 12}" text-anchor="middle">{tick}x</text>')
     for i, (vendor, colour) in enumerate(zip(columns, COLOURS, strict=False)):
         parts.append(f'<text x="{400 + 70 * i}" y="18" fill="{colour}">■ {vendor}</text>')
-    parts.append('<text x="540" y="18">| goal</text>')
     parts.append('<text x="390" y="18" text-anchor="end">Times faster than mlir-opt</text>')
     for i, group in enumerate(rows):
         top = 32 + 40 * i
@@ -30,10 +29,7 @@ def svg(columns: dict[str, list[Row]]) -> str:
         for j, (row, colour) in enumerate(zip(group, COLOURS, strict=False)):
             ratio, y = row.baseline / row.kiln, top + 15 * j
             parts.append(f'<path d="M400 {y + 7}H{x(ratio)}" stroke="{colour}" stroke-width="13"/>')
-            parts.append(f'<path d="M{x(row.goal or 1)} {y}v14" stroke="black" stroke-width="2"/>')
-            parts.append(
-                f'<text x="{x(max(ratio, row.goal or 1)) + 6}" y="{y + 12}">{ratio:.1f}</text>'
-            )
+            parts.append(f'<text x="{x(ratio) + 6}" y="{y + 12}">{ratio:.1f}</text>')
     font = 'font-family="sans-serif" font-size="13"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" {font}>'
     return "\n".join([opening, *parts, "</svg>\n"])

@@ -62,7 +62,9 @@ def sweep(bench: Bench) -> Iterator[Row]:
     paths = [bench.write(matmul(tiling, k=64 * bench.rng.randrange(16, 128))) for tiling in chosen]
     flags = ("--target", bench.chip, "--bare-pointers")
     # The budget is found with no cache, so that the first run below still compiles everything.
-    survey = bench.daemon.command("compile", *paths, *flags, "--no-cache", "--json", "-o", bench.out)
+    survey = bench.daemon.command(
+        "compile", *paths, *flags, "--no-cache", "--json", "-o", bench.out
+    )
     reports = map(json.loads, check(*survey).splitlines())
     sizes = sorted(each["objects"][0]["kernels"][0]["code_bytes"] for each in reports)
     budget = f"hooks {{ stage: OBJECT max_code_bytes: {sizes[len(sizes) * 4 // 5 - 1]} }}"
@@ -82,10 +84,13 @@ def host_weights(bench: Bench) -> Row:
     code = "".join(device_code.read_text().strip().splitlines(keepends=True)[1:-1])
     path = bench.write(weights.program(bench.rng, size, device_code=code))
     arguments = (path, TO_BINARY, "-o", bench.daemon.dir / "out.mlir")
-    ours, theirs = bench.daemon.command("opt", *arguments, "--no-cache"), (oracle.MLIR_OPT, *arguments)
+    ours, theirs = (
+        bench.daemon.command("opt", *arguments, "--no-cache"),
+        (oracle.MLIR_OPT, *arguments),
+    )
     times = race(bench.rounds(3), lambda _: execute(*ours), lambda _: execute(*theirs))
-    # Kiln's is the sum for the CLI, the daemon and a worker.
-    memory = f"{sum(watch(bench.daemon, *ours)[1:])} / {watch(bench.daemon, *theirs)[1]} MB"
+    _, client, *server = watch(bench.daemon, *ours)
+    memory = f"CLI {client} and server {sum(server)} / {watch(bench.daemon, *theirs)[1]} MB"
     return Row("100 MB of host weights through `kiln opt`", times[0], times[1], 1.5, memory)
 
 

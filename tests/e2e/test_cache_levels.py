@@ -165,20 +165,27 @@ def test_llvm_ir_hits_under_another_name(fresh: Served, chip: str) -> None:
         assert [(each.file, each.line) for each in reply.diagnostics] == [(name, 2)]
     for name in ("first.ll", "second.ll"):
         with_lines = pb.Options(line_info=True, emit=pb.EMIT_ISA)
-        assert name.encode() in fresh.client.compile(text, chip, name=name, options=with_lines).objects[0]
+        assert (
+            name.encode()
+            in fresh.client.compile(text, chip, name=name, options=with_lines).objects[0]
+        )
 
 
 @both_vendors
 def test_the_assemblers_work_is_keyed_by_the_assembly(fresh: Served, chip: str) -> None:
     def assembly(text: str, **fields: Any) -> list[str]:
         reply = fresh.client.compile(text, chip, explain=True, **fields)
-        assert content(reply) == content(fresh.client.compile(text, chip, **fields | {"no_cache": True}))
+        assert content(reply) == content(
+            fresh.client.compile(text, chip, **fields | {"no_cache": True})
+        )
         return lookups(reply, "assembly")
 
     text = llvm_ir(chip)
     assert assembly(text, no_cache=True) == []
     assert assembly(text) == ["miss"]
-    assert assembly(text.replace("  store", "  %unused = fadd float %x, 1.0\n  store")) == ["memory"]
+    assert assembly(text.replace("  store", "  %unused = fadd float %x, 1.0\n  store")) == [
+        "memory"
+    ]
     assert assembly(text, options=pb.Options(emit=pb.EMIT_FATBIN)) == ["memory"]
     assert assembly(text.replace("3.0", "5.0")) == ["miss"]
     if chip == "sm_90":
@@ -234,7 +241,9 @@ def test_an_operators_budget_binds_what_is_cached(tmp_path: Path) -> None:
         assert daemon.client.compile(module("a"), options=bypass).objects
         assert all(daemon.client.compile(module("a"), **each).objects for each in requests)
         reload(LOOSE)
-        assert "--maxrregcount" in daemon.client.compile(module("a"), options=bypass).errors[0].message
+        assert (
+            "--maxrregcount" in daemon.client.compile(module("a"), options=bypass).errors[0].message
+        )
         assert all(daemon.client.compile(module("a"), **each).objects for each in requests)
         reload(TIGHT)
         for each in requests * 2:

@@ -205,8 +205,8 @@ class Planner {
     if (failed(AddUnits(module, /*from_mlir=*/false))) return failure();
     const v1::File& input = split_.input();
     // The name's extension can explain a parse error.
-    const bool keeps_name = ShowsLocations() || input.name().empty() ||
-                            !GuessSourceLanguage(input.name(), "").empty();
+    const bool keeps_name =
+        ShowsLocations() || input.name().empty() || !GuessSourceLanguage(input.name(), "").empty();
     for (int i = 0; i < plan_.units_size(); ++i) {
       v1::File& code = *plan_.mutable_units(i)->mutable_llvm_ir() = input;
       if (keeps_name) continue;

@@ -68,7 +68,8 @@ void PolicyHooks::Check(const std::vector<Rule>& rules, Object& object) {
     return;
   }
   for (const Rule& rule : rules)
-    CheckBudgets(rule, object.kernels, [&](llvm::StringRef name) { return locator_.OfSymbol(name); });
+    CheckBudgets(rule, object.kernels,
+                 [&](llvm::StringRef name) { return locator_.OfSymbol(name); });
 }
 
 // What the client did to the IR could have brought in what an earlier rule denies.
@@ -158,7 +159,8 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
 template <typename Output>
 void PolicyHooks::Install(v1::Stage stage, Hook<Output>& hook) {
   // Every object's kernels are noted, for the budgets of later requests.
-  if (stage == v1::OBJECT || !RulesAt(stage).empty() || llvm::is_contained(session_.job.client_hooks(), stage)) {
+  if (stage == v1::OBJECT || !RulesAt(stage).empty() ||
+      llvm::is_contained(session_.job.client_hooks(), stage)) {
     hook = [this, stage](Output& output, EmitError emit_error) {
       return RunStage(stage, output, emit_error);
     };

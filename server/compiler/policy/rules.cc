@@ -25,14 +25,13 @@ bool KernelFilter::Covers(llvm::StringRef kernel) const {
 }
 
 void CheckBudgets(const Rule& rule, llvm::ArrayRef<v1::KernelReport> kernels,
- llvm::function_ref<mlir::Location(llvm::StringRef)> place_of) {
+                  llvm::function_ref<mlir::Location(llvm::StringRef)> place_of) {
   const v1::Hook& hook = *rule.hook;
   const KernelFilter filter(rule);
   for (const v1::KernelReport& kernel : kernels) {
     if (!filter.Covers(kernel.name())) continue;
     const auto violate = [&](const char* name, const llvm::Twine& found, uint64_t limit) {
-      EmitViolation(rule, name, place_of(kernel.name()),
-                    Subject(kernel.name(), kernel.name()),
+      EmitViolation(rule, name, place_of(kernel.name()), Subject(kernel.name(), kernel.name()),
                     found + ", over the limit of " + llvm::Twine(limit));
     };
     const auto check = [&](const char* name, bool is_set, uint64_t limit, uint64_t value,

@@ -13,6 +13,13 @@ std::string CodeGenerator::Run(llvm::Module& module) {
   passes_->run(module);
   // Some passes refer to the module until they are destroyed, and one buffers the text.
   passes_.reset();
+  // NVPTX numbers its call sequences, and ELF targets the sections that a module names.
+  has_changed_machine_ =
+      machine_.getTargetTriple().isNVPTX() ||
+      llvm::any_of(module.global_objects(), [](const llvm::GlobalObject& object) {
+        const auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(&object);
+        return object.hasSection() || (variable != nullptr && variable->hasImplicitSection());
+      });
   return std::string(text_);
 }
 

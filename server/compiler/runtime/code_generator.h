@@ -22,8 +22,13 @@ class CodeGenerator {
   // PTX or AMDGPU assembly. Errors go to the handler of the module's context. Call once.
   std::string Run(llvm::Module& module);
 
+  // Whether `Run` has advanced a counter in the target machine, so that the machine would give
+  // another module other text than a new one does.
+  bool has_changed_machine() const { return has_changed_machine_; }
+
  private:
   llvm::TargetMachine& machine_;
+  bool has_changed_machine_ = false;
   llvm::SmallString<0> text_;
   llvm::raw_svector_ostream stream_{text_};
   std::unique_ptr<llvm::legacy::PassManager> passes_;

@@ -48,9 +48,9 @@ void Workspace::Tidy() {
     // The optimizer only reads its machine, but for the options that a function can set.
     machine.target->Options = machine.options;
     if (machine.generator == nullptr) continue;
-    // Code generation leaves counters in one: of call sequences, and of sections.
+    const bool needs_new_target = machine.generator->has_changed_machine();
     machine.generator.reset();
-    machine.target = MakeMachine(key.first);
+    if (needs_new_target) machine.target = MakeMachine(key.first);
     machine.generator = std::make_unique<CodeGenerator>(*machine.target);
   }
   idle_machines_.merge(used_machines_);
