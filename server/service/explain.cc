@@ -17,19 +17,19 @@ constexpr int kMaxParts = 500;
 
 std::string ShortHex(const Key& digest) { return absl::BytesToHexString(digest.substr(0, 8)); }
 
-std::string Digest(const std::string& bytes) {
+std::string SizeAndDigest(const std::string& bytes) {
   return absl::StrCat(bytes.size(), " bytes, SHA-256 ", ShortHex(Sha256({bytes})));
 }
 
 // `index` is -1 for a field that is not repeated.
-std::string Value(const pb::Message& message, const pb::FieldDescriptor* field, int index) {
+std::string PrintValue(const pb::Message& message, const pb::FieldDescriptor* field, int index) {
   std::string text;
   if (field->cpp_type() == pb::FieldDescriptor::CPPTYPE_STRING) {
     const pb::Reflection& reflection = *message.GetReflection();
     text = index < 0 ? reflection.GetString(message, field)
                      : reflection.GetRepeatedString(message, field, index);
     const bool is_data = field->type() == pb::FieldDescriptor::TYPE_BYTES;
-    return is_data || text.size() > kMaxValueBytes ? Digest(text) : text;
+    return is_data || text.size() > kMaxValueBytes ? SizeAndDigest(text) : text;
   }
   pb::TextFormat::PrintFieldValueToString(message, field, index, &text);
   return text;
@@ -45,7 +45,7 @@ void AddParts(const std::string& prefix, const pb::Message& message, v1::CacheKe
     for (int i = 0; i < count && key.parts_size() < kMaxParts; ++i) {
       const std::string name = prefix + field->name() + (repeats ? absl::StrCat("[", i, "]") : "");
       if (field->message_type() == nullptr) {
-        key.add_parts(name + " = " + Value(message, field, repeats ? i : -1));
+        key.add_parts(name + " = " + PrintValue(message, field, repeats ? i : -1));
       } else {
         AddParts(name + ".",
                  repeats ? reflection.GetRepeatedMessage(message, field, i)
@@ -79,7 +79,8 @@ v1::CacheKey ExplainRequest(const Key& key, v1::CacheTier tier, const std::strin
       ExplainKey("request", key, tier, "toolchain", AssemblyScope(fingerprint), whole.split());
   // The operator's rules are not the client's to read.
   if (job.has_operator_policy()) {
-    explained.add_parts("operator_policy = " + Digest(job.operator_policy().SerializeAsString()));
+    explained.add_parts("operator_policy = " +
+                        SizeAndDigest(job.operator_policy().SerializeAsString()));
     job.clear_operator_policy();
   }
   AddParts("", job, explained);

@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
+from kiln.v1.policy_pb2 import OBJECT, Hook, Policy
 from support.api import request
 from support.certificates import Authority
 from support.daemons import UNDER_SANITIZERS, Served
@@ -56,6 +57,25 @@ def test_requests_and_units_are_cached_and_lines_stay_fresh(program: Path) -> No
             reply = compile(text)
             assert (reply.outcome, bool(reply.result.timings)) == ("FAILED", is_compiled)
             assert reply.errors[0].line == 1 + text.count("\n")
+
+
+def test_no_output_leaves_without_a_verdict(program: Path) -> None:
+    budget = Policy(hooks=[Hook(stage=OBJECT, max_registers=1)])
+    with Served(program) as daemon:
+        for verb, outcome, extensions in [
+            ("pass", "SUCCESS", ["ll", "o"]),
+            ("fail", "FAILED", ["ll"]),
+            ("crash", "CRASHED", []),
+            ("hang", "LIMIT", []),
+        ]:
+            text = f"m judged {verb}"
+            assert daemon.client.compile(text).tiers == ["miss", "miss"]
+            for _ in range(2):
+                timeout = 0.2 if verb == "hang" else 0
+                reply = daemon.client.compile(text, policy=budget, timeout_seconds=timeout)
+                assert reply.outcome == outcome
+                assert sorted(each.extension for each in reply.outputs) == extensions
+                assert len(reply.result.rejected) == (verb == "fail")
 
 
 @pytest.mark.parametrize("first_caller", ["stays", "cancels", "times out"])

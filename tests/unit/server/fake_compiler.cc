@@ -4,6 +4,7 @@
 // Each line that is not blank is a module, "NAME VERB [ARGUMENT]". Its object is that line
 // and the target. See `Perform` for the verbs. "NAME divide PIECE,PIECE..." makes a piece of
 // each "VERB[:ARGUMENT]", and joins them into a list of what it was given.
+// "NAME judged VERB" gives a dump too, and has its Judge task perform the verb.
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -164,6 +165,12 @@ task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Hos
     result.set_outcome(v1::OUTCOME_FAILED);
   }
   if (result.outcome() != v1::OUTCOME_SUCCESS) return result;
+  if (verb == "judged") {
+    result.add_unjudged_kernels()->set_name(argument);
+    v1::Output& dump = *result.add_outputs();
+    dump.set_extension("ll");
+    dump.set_dump_stage(v1::OPTIMIZED);
+  }
   if (verb == "divide") {
     for (const absl::string_view text : absl::StrSplit(argument, ',')) {
       task::Piece& piece = *result.add_pieces();
@@ -224,6 +231,9 @@ task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
   if (task.has_piece()) return CompilePiece(task, host);
   if (task.has_join()) return JoinPieces(task, host);
   task::TaskResult result = Success();
+  if (std::string unused; task.has_judge()) {
+    Perform(task.judge().kernels(0).name(), "", task, host, result, unused);
+  }
   if (task.has_package()) {
     v1::Output& output = *result.add_outputs();
     output.set_extension("mlir");
