@@ -75,7 +75,9 @@ def sweep(bench: Bench) -> Iterator[Row]:
         execute(*command, status=1)
 
     (first,), (again,) = race(1, run), race(bench.rounds(5), run)
-    yield Row("100 matmuls, a fifth over budget, against their first run", again, first, 20)
+    yield Row(
+        f"{len(paths)} matmuls, a fifth over budget, against their first run", again, first, 20
+    )
 
 
 def host_weights(bench: Bench) -> Row:
@@ -91,7 +93,9 @@ def host_weights(bench: Bench) -> Row:
     times = race(bench.rounds(3), lambda _: execute(*ours), lambda _: execute(*theirs))
     _, client, *server = watch(bench.daemon, *ours)
     memory = f"CLI {client} and server {sum(server)} / {watch(bench.daemon, *theirs)[1]} MB"
-    return Row("100 MB of host weights through `kiln opt`", times[0], times[1], 1.5, memory)
+    return Row(
+        f"{size // 10**6} MB of host weights through `kiln opt`", times[0], times[1], 1.5, memory
+    )
 
 
 def rows(bench: Bench) -> Iterator[Row]:
