@@ -74,9 +74,15 @@ task::TaskResult RunJoin(const Environment& environment, const task::Join& join)
   return Attempt(environment, join.unit()).Compile(nullptr, /*may_divide=*/false);
 }
 
+task::TaskResult RunJudge(const Environment& environment, const task::Judge& judge) {
+  return Attempt(environment, judge.unit()).Judge(judge);
+}
+
 task::TaskResult RunLocate(const Environment& environment, const task::Locate& locate) {
   task::TaskResult result;
-  result.set_outcome(v1::OUTCOME_SUCCESS);
+  const bool has_error =
+      std::ranges::count(locate.diagnostics(), v1::ERROR, &v1::Diagnostic::severity) > 0;
+  result.set_outcome(has_error ? v1::OUTCOME_FAILED : v1::OUTCOME_SUCCESS);
   *result.mutable_diagnostics() = locate.diagnostics();
   Attempt attempt(environment, locate.unit());
   if (locate.how() == task::PROBE) {
