@@ -89,7 +89,7 @@ OBJECT_FORMATS = [pb.EMIT_BIN, pb.EMIT_FATBIN, pb.EMIT_ISA, pb.EMIT_BITCODE]
 # The other fields of a request are tried in `requests` or, for hooks, in test_enforcement.py.
 REQUEST_FIELDS = "input targets options libraries attachments policy client_hooks no_cache"
 # These cannot change what is compiled, or which rules it is under.
-INERT_REQUEST_FIELDS = "timeout_seconds toolchain_fingerprint"
+INERT_REQUEST_FIELDS = "timeout_seconds toolchain_fingerprint explain"
 ASSEMBLER_FLAGS = """--compile-only -c
     --device-debug -g --disable-optimizer-constants --disable-warnings -w
     --dont-merge-basicblocks --generate-line-info -lineinfo --legacy-bar-warp-wide-behavior

@@ -43,10 +43,10 @@ def ptx(daemon: Daemon, source: str, *flags: object) -> str:
     ],
 )
 def test_gives_an_object(daemon: Daemon, name: str, flags: str) -> None:
-    objects = compile_case(daemon, name, *flags.split()).objects
-    assert objects
-    for each in objects:
-        assert any(code for name, code in oracle.sections(each).items() if name.startswith(".text"))
+    result = compile_case(daemon, name, *flags.split())
+    assert {each[:4] for each in result.objects} == {b"\x7fELF"}
+    has_kernel = "kernel" in (CASES / name).read_text()
+    assert all(bool(each.get("kernels")) == has_kernel for each in result.report["objects"])
 
 
 @pytest.mark.parametrize(

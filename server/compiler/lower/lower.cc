@@ -137,8 +137,10 @@ class ErrorFilter {
     if (std::exchange(has_error_, true)) return success();
     const std::string written = locator_.DescribeOperation(diagnostic.getLocation());
     if (!written.empty() && (rewords_all_ || diagnostic.str().starts_with("failed to legalize"))) {
+      const std::string upstream = diagnostic.str();
+      const size_t advice = upstream.rfind("; use ");
       diagnostic = mlir::Diagnostic(diagnostic.getLocation(), mlir::DiagnosticSeverity::Error);
-      diagnostic << written << " has no lowering for " << backend_.label << " (docs/inputs.md)";
+      diagnostic << written << " has no lowering for " << backend_.label << (advice == std::string::npos ? " (docs/inputs.md)" : upstream.substr(advice));
     }
     return failure();
   }
