@@ -177,7 +177,8 @@ LogicalResult RunPiece(Session& session, const task::Piece& piece) {
   }
   if (failed(session.Enter(Step::kAssemble))) return failure();
   FailureOr<Object> object = backend->AssemblePiece(assembly, locator);
-  if (failed(object) || std::ranges::any_of(object->kernels, &v1::KernelReport::unknown_figures_size))
+  if (failed(object) ||
+      std::ranges::any_of(object->kernels, &v1::KernelReport::unknown_figures_size))
     return failure();
   v1::Output& output = *session.result().add_outputs();
   output.set_data(std::move(object->bytes));
