@@ -97,7 +97,7 @@ ASSEMBLER_FLAGS = """--compile-only -c
     --sp-bounds-check --suppress-stack-size-warning --verbose -v --warn-on-spills --warning-as-error
     --allow-expensive-optimizations=false --def-load-cache=cg --def-store-cache=wt
     --device-function-maxrregcount=24 --fmad=false --force-load-cache=cg --force-store-cache=wt
-    --maxntid=32 --maxrregcount=24 --minnctapersm=4 --Ofast-compile=max --opt-level=0 -O0
+    --maxntid=32 --maxrregcount=24 --minnctapersm=4 --Ofast-compile=0 --opt-level=0 -O0
     --position-independent-code=false --register-usage-level=0""".split()
 
 

@@ -140,7 +140,8 @@ class ErrorFilter {
       const std::string upstream = diagnostic.str();
       const size_t advice = upstream.rfind("; use ");
       diagnostic = mlir::Diagnostic(diagnostic.getLocation(), mlir::DiagnosticSeverity::Error);
-      diagnostic << written << " has no lowering for " << backend_.label << (advice == std::string::npos ? " (docs/inputs.md)" : upstream.substr(advice));
+      diagnostic << written << " has no lowering for " << backend_.label
+                 << (advice == std::string::npos ? " (docs/inputs.md)" : upstream.substr(advice));
     }
     return failure();
   }

@@ -85,8 +85,8 @@ Value PowerByInteger(Builder& builder, Value x, Value n, arith::FastMathFlags fl
     n = arith::MaxSIOp::create(builder, n, IntegerConstant(builder, n.getType(), -kLimit));
     n = arith::OrIOp::create(builder, n, odd);
   }
-  return math::FPowIOp::create(
-      builder, x, Resize(builder, n, builder.getI32Type(), /*is_signed=*/true), flags);
+  return math::FPowIOp::create(builder, x,
+                               Resize(builder, n, builder.getI32Type(), /*is_signed=*/true), flags);
 }
 
 // Upstream would compute in f32, and so round twice.
