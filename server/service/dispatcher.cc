@@ -48,6 +48,8 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     return division_;
   }
 
+  bool is_complete() const { return is_complete_; }
+
   bool Abandoned() const override { return abandoned_; }
   bool ClaimsAnyUnit() const override { return context_.job.key.empty(); }
   bool HasClientHooks() const override { return context_.call_client != nullptr; }
@@ -194,6 +196,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   }
 
   void Complete(Product product) {
+    is_complete_ = true;
     product.key = key_;
     if (cached_) Store(product);
     std::vector<std::weak_ptr<Ticket>> tickets;
@@ -232,6 +235,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   // A repeatable result goes into the cache.
   const bool cached_;
   std::atomic<bool> abandoned_ = false;
+  std::atomic<bool> is_complete_ = false;
 
   // Guarded by the dispatcher's mutex.
   Claim claim_;
@@ -263,7 +267,7 @@ std::shared_ptr<Dispatcher::Flight> Dispatcher::Ticket::flight() const {
 
 std::string_view Dispatcher::Ticket::stage() const {
   const std::shared_ptr<Flight> own = flight();
-  if (!own) return "queue";
+  if (!own || own->is_complete()) return "queue";
   const std::shared_ptr<Division> division = own->division();
   return division ? division->stage() : own->stage();
 }

@@ -58,7 +58,7 @@ class Dispatcher {
   class Ticket {
    public:
     ~Ticket();
-    // As in `Diagnostic.stage`.
+    // As in `Diagnostic.stage`. It is "queue" whenever the task is not running.
     std::string_view stage() const;
     // Lets the task start in this client's turn too, if that comes first.
     void QueueFor(const std::string& client);

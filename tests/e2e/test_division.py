@@ -99,6 +99,8 @@ def test_pieces_run_side_by_side_and_stop_with_the_request(fresh: Served, rest: 
     call.stream.cancel()
     fresh.wait_for("kiln_workers_busy", 0)
     assert fresh.metric("kiln_tasks_queued") == 0
+    # The other unit then runs again, and its last stage must not be the one that is named.
+    fresh.client.unary("ClearCache")
     [error] = fresh.client.compile(text, timeout_seconds=2).errors
     assert error.stage == "assemble" and "deadline" in error.message
     fresh.wait_for("kiln_workers_busy", 0)

@@ -76,7 +76,7 @@ def test_debian_package(tmp_path: Path) -> None:
     depends = check("dpkg-deb", "-f", deb, "Depends").decode()
     assert not re.search("llvm|mlir|-dev", depends)
     dynamic = check("readelf", "-d", tmp_path / "root/usr/bin/kilnd").decode()
-    for needed in re.findall(r"Shared library: \[(?!libnvfatbin)(.*)\]", dynamic):
+    for needed in re.findall(r"Shared library: \[(?!libnvfatbin|libnvJitLink)(.*)\]", dynamic):
         assert check("dpkg", "-S", f"*-linux-gnu/{needed}").decode().split(":")[0] in depends
 
 

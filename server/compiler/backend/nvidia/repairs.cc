@@ -41,16 +41,22 @@ void Fence(llvm::AtomicRMWInst& atomic) {
 void RoundSquareRoots(llvm::Module& module) {
   llvm::Function* root = module.getFunction("__nv_sqrtf");
   if (root == nullptr) return;
+  llvm::GlobalVariable* text = nullptr;
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(*root))) {
     auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
     llvm::StringRef question;
     if (call != nullptr && call->getCalledOperand()->getName() == "__nvvm_reflect" &&
         llvm::getConstantStringInfo(call->getArgOperand(0), question) &&
         question == "__CUDA_PREC_SQRT") {
+      text = llvm::dyn_cast<llvm::GlobalVariable>(call->getArgOperand(0)->stripPointerCasts());
       call->replaceAllUsesWith(llvm::ConstantInt::get(call->getType(), 1));
       call->eraseFromParent();
     }
   }
+  // At O0, nothing else would keep the question's text out of the object.
+  if (text == nullptr) return;
+  text->removeDeadConstantUsers();
+  if (text->use_empty()) text->eraseFromParent();
 }
 
 void FenceAtomics(llvm::Module& module, Workspace& workspace, const MachineSpec& machine) {
