@@ -45,7 +45,7 @@ def ptx(daemon: Daemon, source: str, *flags: object) -> str:
 def test_gives_an_object(daemon: Daemon, name: str, flags: str) -> None:
     result = compile_case(daemon, name, *flags.split())
     assert {each[:4] for each in result.objects} == {b"\x7fELF"}
-    has_kernel = "kernel" in (CASES / name).read_text()
+    has_kernel = bool(re.search(r"kernel|gpu\.launch", (CASES / name).read_text()))
     assert all(bool(each.get("kernels")) == has_kernel for each in result.report["objects"])
 
 
