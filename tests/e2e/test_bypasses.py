@@ -85,7 +85,23 @@ OPTIONS: dict[str, list[Any]] = {
     "assembler_flags": [],
     "mlir": [],
 }
-OBJECT_FORMATS = [pb.EMIT_BIN, pb.EMIT_FATBIN, pb.EMIT_ISA, pb.EMIT_BITCODE]
+# The same for the options of --emit mlir.
+MLIR_OPTIONS: dict[str, list[Any]] = {
+    "object_format": [pb.EMIT_BIN, pb.EMIT_FATBIN, pb.EMIT_ISA, pb.EMIT_BITCODE],
+    "section": ["s"],
+    "bytecode": [True],
+    "pass_pipeline": ["canonicalize"],
+    "print_locations": [True],
+    "print_generic": [True],
+    "pretty_debuginfo": [True],
+    "print_local_scope": [True],
+    "print_unique_ssa_ids": [True],
+    "print_value_users": [True],
+    "use_nameloc_as_prefix": [True],
+    "elide_elementsattrs_if_larger": [1],
+    "elide_resource_strings_if_larger": [1],
+    "print_elementsattrs_with_hex_if_larger": [1],
+}
 # The other fields of a request are tried in `requests` or, for hooks, in test_enforcement.py.
 REQUEST_FIELDS = "input targets options libraries attachments policy client_hooks no_cache"
 # These cannot change what is compiled, or which rules it is under.
@@ -131,8 +147,9 @@ def requests(plain: Daemon, chip: str, callee: str) -> Iterator[dict[str, Any]]:
     yield {"text": source, "no_cache": True}
     for name, values in OPTIONS.items():
         yield from ({"text": source, "options": {name: value}} for value in values)
-    for form in OBJECT_FORMATS:
-        yield {"text": source, "options": {"emit": pb.EMIT_MLIR, "mlir": {"object_format": form}}}
+    for name, values in MLIR_OPTIONS.items():
+        for value in values:
+            yield {"text": source, "options": {"emit": pb.EMIT_MLIR, "mlir": {name: value}}}
     for flag in () if oracle.is_amd(chip) else ASSEMBLER_FLAGS:
         level = 0 if flag in ("--device-debug", "-g") else None
         yield {"text": source, "options": {"assembler_flags": [flag], "opt_level": level}}
@@ -156,6 +173,7 @@ def test_everything_is_classified() -> None:
         return set(message.DESCRIPTOR.fields_by_name)
 
     assert fields(pb.Options) == set(OPTIONS)
+    assert fields(pb.MlirOptions) == set(MLIR_OPTIONS)
     assert fields(pb.CompileRequest) == set(f"{REQUEST_FIELDS} {INERT_REQUEST_FIELDS}".split())
     assert fields(policy_pb2.Hook) == {
         *(name.split()[0] for name in RULES),
