@@ -57,6 +57,7 @@ void AddPiece(v1::Output& piece, std::vector<v1::Output>& outputs) {
   v1::Output& output = outputs.back();
   output.mutable_data()->append(piece.data());
   output.mutable_kernels()->MergeFrom(piece.kernels());
+  output.mutable_assembler_log()->append(piece.assembler_log());
   output.set_continued(piece.continued());
 }
 

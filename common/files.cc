@@ -1,6 +1,7 @@
 #include "common/files.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -14,6 +15,13 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
   if (file && ReadAll(file.get(), std::string::npos, content)) return content;
   const int error = errno;
   return absl::ErrnoToStatus(error, "cannot read '" + path.string() + "'");
+}
+
+// Not by way of /dev/stdin, which cannot be opened if it is a socket.
+absl::StatusOr<std::string> ReadStandardInput() {
+  std::string content;
+  if (ReadAll(STDIN_FILENO, content.max_size(), content)) return content;
+  return absl::ErrnoToStatus(errno, "cannot read standard input");
 }
 
 }  // namespace kiln

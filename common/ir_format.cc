@@ -24,6 +24,15 @@ bool IsLlvmIr(std::string_view content) {
   return RE2::Consume(&text, opening);
 }
 
+bool IsAssembly(std::string_view content) {
+  static const RE2 opening(
+      R"((?:\s|(?://|;|#[ \t])[^\r\n]*[\r\n]|/\*(?:[^*]|\*+[^*/])*\*+/)*(?:\.[A-Za-z]|[\w$]+:\s))",
+      RE2::Latin1);
+  content = StripBom(content);
+  re2::StringPiece text(content.data(), content.size());
+  return RE2::Consume(&text, opening);
+}
+
 std::string_view DescribeCompiledCode(std::string_view content) {
   if (content.starts_with("\x50\xED\x55\xBA")) return "a fatbin";
   if (content.starts_with("__CLANG_OFFLOAD_BUNDLE__") || content.starts_with("CCOB")) {

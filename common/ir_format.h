@@ -14,6 +14,10 @@ bool IsLlvmBitcode(std::string_view content);
 // Whether this is LLVM bitcode, or text that opens as LLVM IR can and MLIR cannot.
 bool IsLlvmIr(std::string_view content);
 
+// Whether this is text that opens with a directive or a label, as PTX and AMDGPU assembly do and
+// no IR does. Ask this before `IsLlvmIr`, since both can open with the same kind of comment.
+bool IsAssembly(std::string_view content);
+
 // "a cubin", for instance, if this is compiled code, which people mistake for an input.
 // Otherwise empty.
 std::string_view DescribeCompiledCode(std::string_view content);

@@ -63,7 +63,8 @@ void DeduceForm(const std::string& output, v1::Options& options) {
   const std::map<std::string, v1::Emit> forms = {
       {".fatbin", v1::EMIT_FATBIN}, {".ptx", v1::EMIT_ISA},    {".s", v1::EMIT_ISA},
       {".isa", v1::EMIT_ISA},       {".amdgcn", v1::EMIT_ISA}, {".ll", v1::EMIT_LLVM},
-      {".bc", v1::EMIT_BITCODE},    {".mlir", v1::EMIT_MLIR},  {".mlirbc", v1::EMIT_MLIR}};
+      {".bc", v1::EMIT_BITCODE},    {".mlir", v1::EMIT_MLIR},  {".mlirbc", v1::EMIT_MLIR},
+      {".hipfb", v1::EMIT_BUNDLE}};
   const std::string extension =
       absl::AsciiStrToLower(std::filesystem::path(output).extension().string());
   if (options.emit() == v1::EMIT_UNSPECIFIED) {

@@ -3,11 +3,9 @@
 #include "client/cli/compile.h"
 
 #include <re2/re2.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <map>
 #include <optional>
 #include <thread>
@@ -20,7 +18,6 @@
 #include "client/cli/reporter.h"
 #include "client/diagnostic.h"
 #include "client/request_files.h"
-#include "common/descriptor.h"
 #include "common/files.h"
 #include "common/text.h"
 
@@ -48,13 +45,6 @@ v1::Diagnostic PolicyError(const std::string& path, const absl::Status& status) 
   return error;
 }
 
-// Not by way of /dev/stdin, which cannot be opened if it is a socket.
-absl::StatusOr<std::string> ReadStandardInput() {
-  std::string content;
-  if (ReadAll(STDIN_FILENO, content.max_size(), content)) return content;
-  return absl::ErrnoToStatus(errno, "cannot read standard input");
-}
-
 class Batch {
  public:
   Batch(const Invocation& invocation, const Session& session, Client& client)
@@ -71,6 +61,7 @@ class Batch {
       session_.console.Fail(usable);
       return kUsage;
     }
+    if (destination_.NeedsBundle()) shared_.mutable_options()->set_emit(v1::EMIT_BUNDLE);
     ReadSharedFiles();
     OrderEqualStems();
     {

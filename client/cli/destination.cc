@@ -13,6 +13,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "absl/strings/match.h"
+
 namespace kiln::cli {
 namespace {
 
@@ -38,9 +40,10 @@ std::string Shortened(const std::string& name, size_t limit) {
                       absl::Hex(XXH32(name.data(), name.size(), 0), absl::kZeroPad8));
 }
 
-absl::Status NeedsDirectory(const std::string& output, const std::string& reason) {
+absl::Status NeedsDirectory(const std::string& output, const std::string& reason,
+                            const char* other_way = "") {
   return absl::InvalidArgumentError("-o " + output + " takes one output, but " + reason +
-                                    "; use -o DIR/");
+                                    "; use -o DIR/" + other_way);
 }
 
 absl::Status WouldOverwrite(const std::string& path) {
@@ -50,7 +53,9 @@ absl::Status WouldOverwrite(const std::string& path) {
 // Warns if the file's extension promises one kind of GPU code, and the object is of another.
 void WarnOfMisleadingName(const std::string& path, Compilation& compilation) {
   const std::string named = absl::AsciiStrToLower(fs::path(path).extension().string());
-  if (!std::set<std::string>{".cubin", ".fatbin", ".ptx", ".hsaco", ".spv"}.contains(named)) return;
+  if (!std::set<std::string>{".cubin", ".fatbin", ".ptx", ".hsaco", ".hipfb", ".spv"}.contains(
+          named))
+    return;
   const v1::Output& object = compilation.objects.front();
   if (named == "." + object.extension()) return;
   compilation.diagnostics.push_back(
@@ -103,6 +108,15 @@ absl::Status Destination::Check() {
     return absl::InvalidArgumentError("-o and --depfile name the same file");
   }
   return IsProtected(output) ? WouldOverwrite(output) : absl::OkStatus();
+}
+
+bool Destination::NeedsBundle() const {
+  const v1::CompileRequest& request = invocation_.request;
+  if (!single_ || invocation_.output == kDiscard || request.options().emit() != v1::EMIT_FATBIN)
+    return false;
+  // Without --target, it is the input that names the chips.
+  return request.targets().empty() ? absl::EndsWithIgnoreCase(invocation_.output, ".fatbin")
+                                   : request.targets_size() > 1;
 }
 
 void Destination::Write(Job& job) {
@@ -180,8 +194,14 @@ std::vector<std::string> Destination::ClaimNames(const std::vector<v1::Output>& 
 absl::Status Destination::CheckSingleObject(const std::vector<v1::Output>& objects) {
   const std::string& output = invocation_.output;
   if (objects.size() != 1 && output != kDiscard) {
+    const bool is_one_module =
+        !objects.empty() && std::ranges::count(objects, objects[0].module(), &v1::Output::module) ==
+                                std::ssize(objects);
+    const bool can_bundle =
+        is_one_module && invocation_.request.options().emit() <= v1::EMIT_FATBIN;
     return NeedsDirectory(
-        output, absl::StrCat("the input's modules and targets make ", objects.size(), " objects"));
+        output, absl::StrCat("the input's modules and targets make ", objects.size(), " objects"),
+        can_bundle ? ", or --emit bundle for one vendor's chips" : "");
   }
   return IsProtected(output) ? WouldOverwrite(output) : absl::OkStatus();
 }

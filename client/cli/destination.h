@@ -35,6 +35,9 @@ class Destination {
   // to overwrite one that it reads.
   absl::Status Check();
 
+  // Whether fatbins for several chips may be asked for, and one file is to hold them all.
+  bool NeedsBundle() const;
+
   // Writes the job's dumps and objects, and records in it their paths or the failure.
   void Write(Job& job);
 

@@ -55,7 +55,9 @@ void AddUnits(const Json& units, const std::string& input, Report& report) {
     for (const Json& fields : unit.at("kernels")) {
       Kernel kernel{.input = input, .unbounded_stack = fields.at("unbounded_stack")};
       for (size_t i = 0; i < kFigures.size(); ++i) kernel.figures[i] = fields.at(kFigures[i].first);
-      report.kernels[{fields.at("name"), unit.at("module"), unit.at("target")}].push_back(kernel);
+      // In a bundle, each kernel names its own chip.
+      const Json& place = fields.value("target", "").empty() ? unit : fields;
+      report.kernels[{fields.at("name"), unit.at("module"), place.at("target")}].push_back(kernel);
     }
   }
 }

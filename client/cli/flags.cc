@@ -105,10 +105,17 @@ void AddCodeFlags(CLI::App& app, Invocation& call) {
   Value(app, "--link", "FILE", "Link this LLVM bitcode or IR; repeatable", Onto(call.libraries));
   Flag(app, "--line-info", "Add line tables", [&] { options.set_line_info(true); });
   Flag(app, "--fast-math", "Allow inexact floating point", [&] { options.set_fast_math(true); });
+  Flag(app, "--fp-contract", "Allow fused multiply-adds, as nvcc and Triton do",
+       [&] { options.set_fp_contract(true); });
   Flag(app, "--ftz", "Flush f32 denormals to zero", [&] { options.set_flush_to_zero(true); });
   Flag(app, "--unordered-atomics",
        "On NVIDIA chips, drop the ordering of atomics, as mlir-opt does",
        [&] { options.set_unordered_atomics(true); });
+  Value(app, "--ptx-version", "X.Y", "Write PTX of this version, for an older driver",
+        [&](const std::string& version) { options.set_ptx_version(ToValidUtf8(version)); });
+  Choice<int>(app, "--code-object-version", {{"4", 4}, {"5", 5}, {"6", 6}},
+              "Write AMD objects of this version, for an older ROCm",
+              [&](int version) { options.set_code_object_version(version); });
   Flag(app, "--bare-pointers", "Pass each memref as one pointer",
        [&] { options.set_bare_pointers(true); });
   Choice<int>(app, "--index-bits", {{"32", 32}, {"64", 64}}, "The width of index in kernels",
@@ -143,7 +150,8 @@ void AddCheckFlags(CLI::App& app, Invocation& call) {
   Choice(app, "--dump", Stages(), "Also write a stage's output; repeatable", [&](v1::Stage stage) {
     if (std::ranges::count(call.dumps, stage) == 0) call.dumps.push_back(stage);
   });
-  Flag(app, "--report", "Show each kernel's registers and memory", [&] { call.report = true; });
+  Flag(app, "--report", "Show what each kernel uses, and how to launch it",
+       [&] { call.report = true; });
   Flag(app, "--timings", "Show the time in each stage", [&] { call.timings = true; });
   Flag(app, "--explain", "Show each cache key and what went into it",
        [&] { call.request.set_explain(true); });
@@ -179,16 +187,17 @@ void AddRequestFlags(CLI::App& app, Invocation& call) {
 
 void AddCompileFlags(CLI::App& app, Invocation& call) {
   v1::Options& options = *call.request.mutable_options();
-  Value(app, "INPUT", "", "MLIR or LLVM IR, as text or binary; - is standard input",
+  Value(app, "INPUT", "", "MLIR, LLVM IR, PTX or AMDGPU assembly; - is standard input",
         Onto(call.inputs))
       ->expected(1, -1)
       ->allow_extra_args()
       ->required();
   Value(app, "-o,--output", "PATH", "FILE or - for one output, DIR/ for any number",
         Into(call.output));
-  Choices<v1::Emit> forms = {{"bin", v1::EMIT_BIN},   {"fatbin", v1::EMIT_FATBIN},
-                             {"isa", v1::EMIT_ISA},   {"bitcode", v1::EMIT_BITCODE},
-                             {"llvm", v1::EMIT_LLVM}, {"mlir", v1::EMIT_MLIR}};
+  Choices<v1::Emit> forms = {{"bin", v1::EMIT_BIN},      {"fatbin", v1::EMIT_FATBIN},
+                             {"isa", v1::EMIT_ISA},      {"bitcode", v1::EMIT_BITCODE},
+                             {"llvm", v1::EMIT_LLVM},    {"mlir", v1::EMIT_MLIR},
+                             {"bundle", v1::EMIT_BUNDLE}};
   Choice(app, "--emit", forms, "What to write; by default what FILE's extension says, or bin",
          [&](v1::Emit form) { options.set_emit(form); });
   Value(app, "-j,--jobs", "N", "Inputs in flight at once", [&](const std::string& word) {

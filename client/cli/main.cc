@@ -1,13 +1,11 @@
-#include <grpc/support/log.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
-#include "absl/synchronization/mutex.h"
 #include "client/cli/command_line.h"
+#include "client/cli/process.h"
 #include "client/cli/python_bridge.h"
 #include "client/cli/run.h"
 #include "client/cli/worker.h"
@@ -42,12 +40,8 @@ ExitStatus Main(std::vector<std::string> arguments, const Session& session) {
 }  // namespace kiln::cli
 
 int main(int argc, char** argv) {
-  // Debian's Abseil checks every lock for cycles unless told not to.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // Each failure comes back as a status, which gRPC would also log in its own words.
-  if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+  kiln::cli::SetUpShortLivedProcess();
   kiln::cli::Console console(kiln::cli::Console::kStandardStreams);
   kiln::cli::ClientPool clients;
-  // Nothing is buffered, and shutting gRPC down would take longer than a cached compile.
   _exit(kiln::cli::Main({argv + 1, argv + argc}, {console, clients}));
 }

@@ -78,9 +78,11 @@ absl::StatusOr<v1::CompileRequest> RequestOf(const Message& call) {
   }
   size_t next_text = 1;
   for (const Json& path : call.head.at("policies")) {
-    const absl::StatusOr<v1::Policy> policy = path.is_null()
-                                                  ? ParsePolicy(call.data.at(next_text++), "policy")
-                                                  : ReadPolicyFile(PathOf(path));
+    if (!path.is_null()) {
+      status.Update(AddPolicyFile(PathOf(path), request));
+      continue;
+    }
+    const absl::StatusOr<v1::Policy> policy = ParsePolicy(call.data.at(next_text++), "policy");
     if (policy.ok()) request.mutable_policy()->MergeFrom(*policy);
     status.Update(policy.status());
   }

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/diagnostics.h"
 #include "client/cli/json.h"
+#include "client/cli/kernel_report.h"
 #include "client/cli/tables.h"
 
 namespace kiln::cli {
@@ -41,6 +42,8 @@ Reporter::Text Reporter::Render(const Job& job) {
         FormatDiagnostic(diagnostic, shared ? "kiln" : job.name, job.source, console_.colour());
     if (!shared || IsNews(formatted)) text.err += formatted;
   }
+  for (const v1::Output& object : job.compilation.objects)
+    text.err += Printable(object.assembler_log());
   if (invocation_.timings) text.err += FormatTimings(job.name, job.compilation.result);
   if (invocation_.request.explain()) text.err += FormatCacheKeys(job.name, job.compilation.result);
   if (invocation_.report) {

@@ -16,23 +16,6 @@ constexpr size_t kLineWidth = 80;
 // One mangled name must not push every row off the screen.
 constexpr size_t kMaxPadding = 60;
 
-// `units` are outputs or rejected units. Empty if they have no kernels.
-template <typename Units>
-std::string KernelTable(const Units& units) {
-  Rows rows = {
-      {"kernel", "module", "target", "registers", "scalar", "spills", "stack", "shared", "code"}};
-  for (const auto& unit : units) {
-    for (const v1::KernelReport& kernel : unit.kernels()) {
-      rows.push_back({kernel.name(), unit.module(), unit.target(), StrCat(kernel.registers()),
-                      kernel.scalar_registers() == 0 ? "-" : StrCat(kernel.scalar_registers()),
-                      StrCat(kernel.spill_bytes()),
-                      StrCat(kernel.stack_bytes(), kernel.unbounded_stack() ? "+" : ""),
-                      StrCat(kernel.shared_bytes()), StrCat(kernel.code_bytes())});
-    }
-  }
-  return rows.size() == 1 ? "" : Table(rows, 3);
-}
-
 std::string Size(uint64_t bytes) {
   double value = static_cast<double>(bytes);
   for (const char* unit : {"B", "KiB", "MiB"}) {
@@ -79,18 +62,6 @@ std::string Table(const Rows& rows, size_t text_columns) {
 
 std::string ShortName(const std::string& enumerator) {
   return absl::AsciiStrToLower(enumerator.substr(enumerator.rfind('_') + 1));
-}
-
-std::string FormatKernels(const std::string& input, const std::vector<v1::Output>& objects) {
-  const std::string table = KernelTable(objects);
-  return Printable(input + (table.empty()
-                                ? ": no kernels to report; reports need --emit bin or fatbin\n"
-                                : ":\n" + table));
-}
-
-std::string FormatRejected(const std::string& input, const v1::Result& result) {
-  const std::string table = KernelTable(result.rejected());
-  return table.empty() ? "" : Printable(input + ", rejected:\n" + table);
 }
 
 std::string FormatTimings(const std::string& input, const v1::Result& result) {

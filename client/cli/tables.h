@@ -18,9 +18,6 @@ std::string Table(const Rows& rows, size_t text_columns);
 // "disk" for the enumerator "CACHE_DISK".
 std::string ShortName(const std::string& enumerator);
 
-std::string FormatKernels(const std::string& input, const std::vector<v1::Output>& objects);
-// Empty if no object was rejected.
-std::string FormatRejected(const std::string& input, const v1::Result& result);
 std::string FormatTimings(const std::string& input, const v1::Result& result);
 std::string FormatCacheKeys(const std::string& input, const v1::Result& result);
 std::string FormatStatus(const std::string& address, const v1::Info& info);

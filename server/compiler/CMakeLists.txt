@@ -6,17 +6,20 @@ target_link_libraries(kiln_task PUBLIC kiln_common)
 
 include(StaticLlvm)
 add_library(kiln_compiler STATIC
-  attempt.cc compiler.cc package.cc pieces.cc pipeline.cc unit.cc unit_output.cc
+  attempt.cc compiler.cc launch_facts.cc package.cc pieces.cc pipeline.cc unit.cc unit_output.cc
   backend/foreign.cc backend/target_checks.cc backend/vendors.cc
-  backend/amd/amd.cc backend/amd/block_sizes.cc backend/amd/libraries.cc backend/amd/lowering.cc
-  backend/amd/metadata.cc backend/amd/repairs.cc backend/amd/settings.cc backend/amd/tools.cc
-  backend/nvidia/flags.cc backend/nvidia/log.cc backend/nvidia/lowering.cc
-  backend/nvidia/matrices.cc backend/nvidia/nvidia.cc backend/nvidia/repairs.cc
-  front/launch_sizes.cc front/launches.cc front/openmp.cc front/split.cc
+  backend/amd/amd.cc backend/amd/block_sizes.cc backend/amd/bundle.cc backend/amd/descriptors.cc
+  backend/amd/libraries.cc backend/amd/lowering.cc backend/amd/metadata.cc backend/amd/repairs.cc
+  backend/amd/settings.cc backend/amd/tools.cc backend/amd/versions.cc
+  backend/nvidia/cubin.cc backend/nvidia/log.cc backend/nvidia/lowering.cc
+  backend/nvidia/matrices.cc backend/nvidia/nvidia.cc backend/nvidia/ptx_calls.cc
+  backend/nvidia/repairs.cc backend/nvidia/targets.cc
+  front/bundles.cc front/launch_sizes.cc front/launches.cc front/openmp.cc front/options.cc
+  front/split.cc
   ir/builder.cc ir/call_graph.cc ir/device_modules.cc ir/kernels.cc ir/link.cc ir/llvm_passes.cc
   ir/mlir_passes.cc ir/pass_lists.cc ir/reader.cc ir/verifier_guard.cc
   locate/line_tables.cc locate/listing.cc locate/locations.cc locate/locator.cc locate/probe.cc
-  locate/text_lines.cc
+  locate/ptx_syntax.cc locate/text_lines.cc
   lower/checks.cc lower/collectives.cc lower/lower.cc lower/math.cc lower/memory.cc lower/mend.cc
   lower/messages.cc lower/reductions.cc lower/small_floats.cc lower/vector.cc lower/wave.cc
   policy/ir_rules.cc policy/policy_hooks.cc policy/rules.cc policy/schedule.cc policy/stage_io.cc

@@ -1,23 +1,15 @@
 #include "server/compiler/attempt.h"
 
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "server/compiler/backend/foreign.h"
-#include "server/compiler/ir/kernels.h"
 #include "server/compiler/ir/reader.h"
+#include "server/compiler/launch_facts.h"
 #include "server/compiler/locate/probe.h"
 #include "server/compiler/package.h"
 #include "server/compiler/pieces.h"
 #include "server/compiler/policy/rules.h"
 
 namespace kiln {
-namespace {
-
-// Between the names of the kernels in `TaskResult.join_state`. No assembler takes it in one.
-constexpr char kSeparator[] = "\n";
-
-}  // namespace
 
 Attempt::Attempt(const Environment& environment, const task::Unit& unit)
     : session_(environment), locator_(session_), unit_(unit) {
@@ -32,21 +24,27 @@ task::TaskResult Attempt::Run(llvm::function_ref<LogicalResult()> work) {
       session_.Run([&] { return failure(failed(session_.Enter(Step::kRead)) || failed(work())); });
   is_tainted_ = result.tainted();
   const bool ok = result.outcome() == v1::OUTCOME_SUCCESS;
-  if (!ok) result.clear_pieces();
+  if (!ok) {
+    result.clear_pieces();
+    result.clear_declared_kernels();
+    result.clear_bundle_part();
+  }
   if (result.outcome() != v1::OUTCOME_FAILED) result.clear_rejected_kernels();
   // The dumps of a divided unit go no further than its Join task.
   const bool is_divided = !result.pieces().empty();
   if (policy_ && (is_divided || !policy_->WithholdsDumps())) {
     for (v1::Output& dump : policy_->dumps()) *result.add_outputs() = std::move(dump);
   }
-  if (ok && !is_divided) *result.add_outputs() = std::move(delivered_);
+  const bool is_only_bundled = unit_.is_bundled() && session_.options().emit() == v1::EMIT_BUNDLE;
+  if (ok && !is_divided && !is_only_bundled) *result.add_outputs() = std::move(delivered_);
   return result;
 }
 
 LogicalResult Attempt::ReadCode(mlir::ModuleOp code) {
-  if (unit_.has_llvm_ir()) {
-    locator_.llvm_input = input_.llvm_ir = &unit_.llvm_ir();
-    session_.location = mlir::FileLineColLoc::get(&session_.context, unit_.llvm_ir().name(), 0, 0);
+  if (unit_.has_llvm_ir()) locator_.llvm_input = input_.llvm_ir = &unit_.llvm_ir();
+  if (unit_.has_assembly()) locator_.assembly_input = input_.assembly = &unit_.assembly();
+  if (const v1::File* file = unit_.has_llvm_ir() ? input_.llvm_ir : input_.assembly) {
+    session_.location = mlir::FileLineColLoc::get(&session_.context, file->name(), 0, 0);
     return success();
   }
   if (!code) code = ReadOwnBytecode(session_, unit_.mlir_bytecode());
@@ -66,7 +64,7 @@ LogicalResult Attempt::SetUp(bool calls_client) {
   schedule_ = MakeSchedule(session_);
   input_.last_stage = schedule_.last_stage;
   hooks_ = policy_.emplace(session_, schedule_, *backend_, locator_, calls_client).MakeHooks();
-  output_.emplace(session_, schedule_, *backend_);
+  output_.emplace(session_, schedule_, *backend_, unit_.is_bundled());
   // Whatever looks at the assembly needs that of the whole module. And if a piece fails, the
   // unit is compiled again, which a client's hook must not see.
   may_divide_ &=
@@ -76,13 +74,19 @@ LogicalResult Attempt::SetUp(bool calls_client) {
 }
 
 void Attempt::OfferDivision() {
-  input_.take_over = [this](llvm::Module& module) {
-    const std::string kernels = absl::StrJoin(KernelNames(module), kSeparator);
-    std::vector<task::Piece> pieces =
-        Divide(session_, module, *backend_, output_->is_fatbin_with_assembly());
-    for (task::Piece& piece : pieces) *session_.result().add_pieces() = std::move(piece);
-    if (!pieces.empty()) session_.result().set_join_state(kernels);
-    return !pieces.empty();
+  input_.take_over = [this](llvm::Module& module, bool is_optimized,
+                            PipelineInput::Declare declare) {
+    const bool with_assembly = output_->is_fatbin_with_assembly();
+    // A rule at OPTIMIZED and a fatbin's PTX both need the whole module optimized.
+    if (!is_optimized && (hooks_.optimized || with_assembly)) return false;
+    task::TaskResult& result = session_.result();
+    const auto note_kernels = [&] {
+      for (v1::KernelReport& kernel : declare()) *result.add_declared_kernels() = std::move(kernel);
+    };
+    for (task::Piece& piece :
+         Divide(session_, module, *backend_, {is_optimized, with_assembly}, note_kernels))
+      *result.add_pieces() = std::move(piece);
+    return !result.pieces().empty();
   };
 }
 
@@ -150,8 +154,8 @@ std::optional<task::TaskResult> Attempt::Join(const task::Join& join) {
       pieces.pop_back();
     }
     std::optional<Object> object = backend_->Link(std::move(pieces));
-    is_linked =
-        object && !SortReports(absl::StrSplit(join.divided().join_state(), kSeparator), *object);
+    const auto& declared = join.divided().declared_kernels();
+    is_linked = object && !CompleteReports(std::vector(declared.begin(), declared.end()), *object);
     return is_linked ? FinishJoin(join, *object) : failure();
   });
   if (!is_linked && !is_tainted_ && result.outcome() != v1::OUTCOME_LIMIT) return std::nullopt;
@@ -203,7 +207,8 @@ std::optional<v1::Diagnostic> Attempt::Probe() {
   Run([&] {
     if (failed(ReadCode(nullptr)) || failed(SetUp(/*calls_client=*/false))) return failure();
     if (input_.mlir_module) locator_.RememberOperations(input_.mlir_module);
-    input_.take_over = [&](llvm::Module& module) {
+    input_.take_over = [&](llvm::Module& module, bool is_optimized, PipelineInput::Declare) {
+      if (!is_optimized) return false;
       const std::string chip = backend_->Describe();
       if (const llvm::Instruction* found = FindUnsupported(
               session_, module, {backend_->machine, backend_->traits->kernel_convention})) {

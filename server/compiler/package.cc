@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "server/compiler/backend/backend.h"
 #include "server/compiler/backend/foreign.h"
 #include "server/compiler/ir/device_modules.h"
 #include "server/compiler/ir/pass_lists.h"
@@ -64,6 +65,50 @@ void PassDescriptorsAsPointers(mlir::ModuleOp root) {
   });
 }
 
+FailureOr<std::string> MakeBundle(Session& session, const task::Bundle& bundle) {
+  session.module_name = bundle.module();
+  FailureOr<std::string> bytes =
+      VendorOfDialect(bundle.dialect())->make_bundle(session, bundle.parts());
+  session.module_name.clear();
+  return bytes;
+}
+
+LogicalResult DeliverBundle(Session& session, const task::Bundle& bundle) {
+  FailureOr<std::string> bytes = MakeBundle(session, bundle);
+  if (failed(bytes)) return failure();
+  v1::Output& output = *session.result().add_outputs();
+  output.set_data(std::move(*bytes));
+  output.set_index(bundle.units(0));
+  output.set_module(bundle.module());
+  output.set_extension(VendorOfDialect(bundle.dialect())->bundle_extension);
+  for (const task::BundlePart& part : bundle.parts()) {
+    output.mutable_target()->append(output.target().empty() ? "" : ",").append(part.target());
+    for (const v1::KernelReport& kernel : part.kernels())
+      (*output.add_kernels() = kernel).set_target(part.target());
+  }
+  return success();
+}
+
+// The gpu.object of each unit. That of a bundle's first unit gets the whole bundle.
+FailureOr<std::vector<mlir::Attribute>> ReadObjects(Session& session,
+                                                    const task::Package& package) {
+  std::vector<mlir::Attribute> objects;
+  for (const std::string& wrapped : package.objects()) {
+    const mlir::ModuleOp holder = ReadOwnBytecode(session, wrapped);
+    if (!holder) return failure();
+    objects.push_back(holder->getAttr(kObjectAttribute));
+  }
+  for (const task::Bundle& bundle : package.bundles()) {
+    const FailureOr<std::string> bytes = MakeBundle(session, bundle);
+    if (failed(bytes)) return failure();
+    const auto first = llvm::cast<gpu::ObjectAttr>(objects[bundle.units(0)]);
+    objects[bundle.units(0)] = gpu::ObjectAttr::get(first.getTarget(), first.getFormat(),
+                                                    mlir::StringAttr::get(&session.context, *bytes),
+                                                    first.getProperties(), first.getKernels());
+  }
+  return objects;
+}
+
 }  // namespace
 
 std::string WrapObject(Session& session, gpu::GPUModuleOp module, mlir::Attribute target,
@@ -85,17 +130,19 @@ std::string WrapObject(Session& session, gpu::GPUModuleOp module, mlir::Attribut
 
 LogicalResult RunPackage(Session& session, const task::Package& package) {
   if (failed(session.Enter(Step::kPackage))) return failure();
+  if (session.options().emit() == v1::EMIT_BUNDLE) {
+    return success(llvm::all_of(package.bundles(), [&](const task::Bundle& bundle) {
+      return succeeded(DeliverBundle(session, bundle));
+    }));
+  }
   mlir::FallbackAsmResourceMap resources;
   mlir::ModuleOp root = ReadOwnBytecode(session, package.host(), &resources);
-  if (!root) return failure();
-  int next = 0;
+  const FailureOr<std::vector<mlir::Attribute>> all_objects = ReadObjects(session, package);
+  if (!root || failed(all_objects)) return failure();
+  llvm::ArrayRef<mlir::Attribute> rest = *all_objects;
   for (gpu::GPUModuleOp module : DeviceModules(root)) {
-    llvm::SmallVector<mlir::Attribute> objects;
-    while (objects.size() < module.getTargetsAttr().size()) {
-      const mlir::ModuleOp holder = ReadOwnBytecode(session, package.objects(next++));
-      if (!holder) return failure();
-      objects.push_back(holder->getAttr(kObjectAttribute));
-    }
+    const llvm::ArrayRef<mlir::Attribute> objects = rest.take_front(module.getTargetsAttr().size());
+    rest = rest.drop_front(objects.size());
     mlir::OpBuilder builder(module);
     gpu::BinaryOp::create(builder, module.getLoc(), module.getName(),
                           module.getOffloadingHandlerAttr(), builder.getArrayAttr(objects));

@@ -1,4 +1,4 @@
-// The output of EMIT_MLIR.
+// The outputs that hold several units: those of EMIT_MLIR and EMIT_BUNDLE.
 #ifndef KILN_SERVER_COMPILER_PACKAGE_H_
 #define KILN_SERVER_COMPILER_PACKAGE_H_
 

@@ -8,6 +8,7 @@
 #include "mlir/AsmParser/AsmParser.h"
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/ir/kernels.h"
+#include "server/compiler/pipeline.h"
 #include "server/compiler/runtime/serialize.h"
 
 namespace kiln {
@@ -54,9 +55,11 @@ bool IsDivisible(const llvm::Module& module) {
 }
 
 Group GroupOfOne(llvm::Function& kernel) {
-  Group group = {.kernels = {&kernel}, .cost = kKernelCost + kernel.getInstructionCount()};
+  Group group = {.kernels = {&kernel}, .cost = kKernelCost};
   llvm::SmallVector<llvm::Value*> pending;
   for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
+    // Lowered memrefs come with many of these, which vanish as soon as the code is optimized.
+    if (!llvm::isa<llvm::InsertValueInst, llvm::ExtractValueInst>(instruction)) ++group.cost;
     for (llvm::append_range(pending, instruction.operand_values()); !pending.empty();) {
       llvm::Value* value = pending.pop_back_val();
       if (auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(value)) {
@@ -140,12 +143,18 @@ std::string MoveIntoBitcode(Session& session, llvm::Module& from, const Group& g
 }  // namespace
 
 std::vector<task::Piece> Divide(Session& session, llvm::Module& module, const Backend& backend,
-                                bool with_assembly) {
-  // Unoptimized code is quick to make, and the assemblers treat it otherwise.
+                                const DivisionOptions& options,
+                                llvm::function_ref<void()> before_moving) {
+  // Code at O0 is quick to make, and the assemblers treat it otherwise.
   if (backend.machine.opt_level == 0 || !IsDivisible(module)) return {};
+  // Whether a kernel uses dynamic shared memory goes into its report, and optimizing can change it.
+  if (!options.is_optimized && HasExternalVariables(module)) return {};
   const std::vector<Group> groups = GroupKernels(module);
   task::Piece common;
   if (groups.size() < 2 || !backend.CanDivide(module, common)) return {};
+  before_moving();
+  common.set_needs_optimizing(!options.is_optimized);
+  const bool with_assembly = options.with_assembly;
   std::vector<task::Piece> pieces(groups.size() + (with_assembly ? 1 : 0), common);
   if (with_assembly) {
     pieces.back().set_bitcode(ToBitcode(module, /*for_reloading=*/true));
@@ -157,7 +166,8 @@ std::vector<task::Piece> Divide(Session& session, llvm::Module& module, const Ba
 }
 
 LogicalResult RunPiece(Session& session, const task::Piece& piece) {
-  if (failed(session.Enter(Step::kCodegen))) return failure();
+  if (failed(session.Enter(piece.needs_optimizing() ? Step::kOptimize : Step::kCodegen)))
+    return failure();
   const mlir::Attribute target = mlir::parseAttribute(piece.target_attribute(), &session.context);
   const std::unique_ptr<Backend> backend =
       target ? MakeBackend(session, target, session.location) : nullptr;
@@ -170,7 +180,13 @@ LogicalResult RunPiece(Session& session, const task::Piece& piece) {
   if (!parsed) return failure();
   llvm::Module& module = *session.workspace.Keep(std::move(*parsed));
   if (failed(backend->AdoptSettings(module, locator))) return failure();
-  std::string assembly = backend->GenerateCode(module);
+  if (piece.needs_optimizing()) {
+    // The optimizer can bring in what keeps a unit whole, such as a table for a switch.
+    if (failed(OptimizeModule(session, module, *backend)) || !IsDivisible(module) ||
+        failed(CheckBeforeCodegen(session, module, *backend, v1::OBJECT, locator)))
+      return failure();
+  }
+  std::string assembly = backend->GenerateCode(module, /*needs_text=*/piece.assembly_only());
   if (piece.assembly_only()) {
     session.result().add_outputs()->set_data(std::move(assembly));
     return success();

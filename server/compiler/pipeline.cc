@@ -3,6 +3,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMAttrs.h"
 #include "server/compiler/ir/llvm_passes.h"
 #include "server/compiler/ir/reader.h"
+#include "server/compiler/launch_facts.h"
 #include "server/compiler/locate/line_tables.h"
 #include "server/compiler/lower/lower.h"
 #include "server/compiler/translate/checks.h"
@@ -24,7 +25,9 @@ class Pipeline {
     static constexpr Stage kStages[] = {&Pipeline::ToMlir,   &Pipeline::ToInitial,
                                         &Pipeline::ToLinked, &Pipeline::ToOptimized,
                                         &Pipeline::ToIsa,    &Pipeline::ToObject};
-    for (const Stage stage : llvm::ArrayRef(kStages).take_front(input_.last_stage)) {
+    const v1::Stage first = input_.assembly != nullptr ? v1::ISA : v1::MLIR;
+    for (const Stage stage :
+         llvm::ArrayRef(kStages).take_front(input_.last_stage).drop_front(first - v1::MLIR)) {
       if (failed((this->*stage)()) || session_.has_errors()) return failure();
       if (is_taken_over_) break;
     }
@@ -42,6 +45,7 @@ class Pipeline {
   LogicalResult ToMlir() {
     mlir::gpu::GPUModuleOp module = input_.mlir_module;
     if (!module) return success();
+    source_facts_ = CollectSourceFacts(module, session_.options().bare_pointers());
     if (failed(session_.Enter(Step::kLower)) ||
         failed(Lower(session_, module, backend_, locator_))) {
       return failure();
@@ -109,10 +113,10 @@ class Pipeline {
   }
 
   LogicalResult ToOptimized() {
-    if (failed(session_.Enter(Step::kOptimize))) return failure();
-    Optimize(*module_, session_.workspace.NewMachine(backend_.machine));
-    AlignVariables(*module_, backend_);
-    if (failed(Call(Step::kOptimizedHooks, hooks_.optimized, *module_))) return failure();
+    if (Offer(/*is_optimized=*/false)) return success();
+    if (failed(OptimizeModule(session_, *module_, backend_)) ||
+        failed(Call(Step::kOptimizedHooks, hooks_.optimized, *module_)))
+      return failure();
     llvm::StringSet<> present;
     present.insert_range(KernelNames(*module_));
     for (const std::string& kernel : kernels_) {
@@ -122,15 +126,17 @@ class Pipeline {
   }
 
   LogicalResult ToIsa() {
-    if (failed(session_.Enter(Step::kCodegen))) return failure();
-    CheckSymbols(*module_, backend_, locator_);
-    // Assembly can still be linked with something else; an object cannot.
-    ReportUndefined(*module_, backend_, input_.last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING,
-                    locator_);
-    if (session_.has_errors()) return failure();
-    is_taken_over_ = input_.take_over && input_.take_over(*module_);
-    if (is_taken_over_) return success();
-    assembly_ = &session_.workspace.Keep(backend_.GenerateCode(*module_));
+    if (input_.assembly != nullptr) {
+      assembly_ = &session_.workspace.Keep(input_.assembly->content());
+      return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
+    }
+    if (failed(CheckBeforeCodegen(session_, *module_, backend_, input_.last_stage, locator_)))
+      return failure();
+    if (Offer(/*is_optimized=*/true)) return success();
+    // Code generation changes the module, and drops its variables in shared memory.
+    declared_ = Declare();
+    assembly_ = &session_.workspace.Keep(
+        backend_.GenerateCode(*module_, /*needs_text=*/hooks_.isa != nullptr));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
 
@@ -139,15 +145,38 @@ class Pipeline {
     FailureOr<Object> assembled = backend_.Assemble(*assembly_, locator_);
     if (failed(assembled)) return failure();
     Object& object = session_.workspace.Keep(std::move(*assembled));
-    if (const std::optional<std::string> lost = SortReports(kernels_, object))
+    if (module_ == nullptr) DeclareInOrderOfText(object);
+    if (const std::optional<std::string> lost = CompleteReports(declared_, object))
       return ReportMissing(*lost, "the object");
     // Translation has warned of a kernel that lacks only the vendor's mark.
-    if (object.kernels.empty() && !module_->getFunctionDefs().empty() &&
+    if (object.kernels.empty() && module_ != nullptr && !module_->getFunctionDefs().empty() &&
         session_.result().diagnostics().empty()) {
       mlir::emitWarning(session_.location)
           << "the object has no entry point: no function is marked as a kernel (gpu.kernel)";
     }
     return Call(Step::kObjectHooks, hooks_.object, object);
+  }
+
+  std::vector<v1::KernelReport> Declare() const {
+    return DeclareKernels(kernels_, source_facts_, *module_, *backend_.traits);
+  }
+
+  // Assembly declares no more of its kernels than the object does, apart from their order.
+  void DeclareInOrderOfText(const Object& object) {
+    if (object.kernels.size() < 2) return;
+    llvm::StringSet<> kernels;
+    for (const v1::KernelReport& report : object.kernels) kernels.insert(report.name());
+    const Listing listing(*assembly_, backend_.traits->syntax);
+    for (const Listing::Function& function : listing.functions()) {
+      if (kernels.erase(function.name))
+        declared_.emplace_back().set_name(std::string(function.name));
+    }
+  }
+
+  bool Offer(bool is_optimized) {
+    is_taken_over_ =
+        input_.take_over && input_.take_over(*module_, is_optimized, [this] { return Declare(); });
+    return is_taken_over_;
   }
 
   LogicalResult ReportMissing(const std::string& kernel, const char* what) {
@@ -163,6 +192,8 @@ class Pipeline {
   Locator& locator_;
   llvm::Module* module_ = nullptr;
   std::vector<std::string> kernels_;
+  SourceFacts source_facts_;
+  std::vector<v1::KernelReport> declared_;
   bool is_taken_over_ = false;
   std::string* assembly_ = nullptr;
 };
@@ -174,17 +205,20 @@ LogicalResult RunPipeline(Session& session, const PipelineInput& input, Backend&
   return Pipeline(session, input, backend, hooks, locator).Run();
 }
 
-std::optional<std::string> SortReports(const std::vector<std::string>& names, Object& object) {
-  llvm::StringMap<size_t> ranks;
-  for (const v1::KernelReport& report : object.kernels) ranks[report.name()] = names.size();
-  for (const auto [rank, name] : llvm::enumerate(names)) {
-    if (!ranks.contains(name)) return name;
-    ranks[name] = rank;
-  }
-  std::ranges::sort(object.kernels, {}, [&](const v1::KernelReport& report) {
-    return std::pair(ranks.lookup(report.name()), std::string_view(report.name()));
-  });
-  return std::nullopt;
+LogicalResult OptimizeModule(Session& session, llvm::Module& module, const Backend& backend) {
+  if (failed(session.Enter(Step::kOptimize))) return failure();
+  Optimize(module, session.workspace.NewMachine(backend.machine));
+  AlignVariables(module, backend);
+  return success();
+}
+
+LogicalResult CheckBeforeCodegen(Session& session, const llvm::Module& module,
+                                 const Backend& backend, v1::Stage last_stage, Locator& locator) {
+  if (failed(session.Enter(Step::kCodegen))) return failure();
+  CheckSymbols(module, backend, locator);
+  // Assembly can still be linked with something else; an object cannot.
+  ReportUndefined(module, backend, last_stage == v1::OBJECT ? v1::ERROR : v1::WARNING, locator);
+  return failure(session.has_errors());
 }
 
 }  // namespace kiln

@@ -30,6 +30,7 @@ void UnitOutput::Attach(Hooks& hooks) {
     After<Object>(hooks.object, [this, print](Object& object) {
       print(object);
       output_.mutable_kernels()->Add(object.kernels.begin(), object.kernels.end());
+      output_.set_assembler_log(object.assembler_log);
     });
   } else if (!schedule_.stopped && ObjectFormat(session_.options()) == v1::EMIT_BITCODE) {
     After<llvm::Module>(hooks.optimized, [this](llvm::Module& module) {
@@ -45,11 +46,22 @@ void UnitOutput::Attach(Hooks& hooks) {
 }
 
 FailureOr<v1::Output> UnitOutput::Take() {
-  if (!is_fatbin()) return std::move(output_);
-  FailureOr<std::string> fatbin = backend_.Fatbin(assembly_, output_.data());
-  if (failed(fatbin)) return failure();
-  output_.set_data(std::move(*fatbin));
-  output_.set_extension(backend_.traits->fatbin_extension);
+  if (!is_bundled_ && !is_fatbin_with_assembly()) return std::move(output_);
+  BundleParts parts;
+  task::BundlePart& part = *parts.Add();
+  part.set_target(backend_.label);
+  part.set_object(output_.data());
+  part.set_assembly(std::move(assembly_));
+  if (is_fatbin_with_assembly() && session_.options().emit() != v1::EMIT_BUNDLE) {
+    FailureOr<std::string> fatbin = backend_.traits->make_bundle(session_, parts);
+    if (failed(fatbin)) return failure();
+    output_.set_data(std::move(*fatbin));
+    output_.set_extension(backend_.traits->bundle_extension);
+  }
+  if (is_bundled_) {
+    *part.mutable_kernels() = output_.kernels();
+    *session_.result().mutable_bundle_part() = std::move(part);
+  }
   return std::move(output_);
 }
 

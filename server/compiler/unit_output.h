@@ -11,18 +11,19 @@ namespace kiln {
 // Takes from the pipeline what the request asked for.
 class UnitOutput {
  public:
-  UnitOutput(Session& session, const Schedule& schedule, Backend& backend)
-      : session_(session), schedule_(schedule), backend_(backend) {}
+  UnitOutput(Session& session, const Schedule& schedule, Backend& backend, bool is_bundled)
+      : session_(session), schedule_(schedule), backend_(backend), is_bundled_(is_bundled) {}
 
   // Adds to `hooks`, so that a stage's output is taken once the hook there has passed it.
   void Attach(Hooks& hooks);
 
   // Whether the output holds the assembly beside the object.
   bool is_fatbin_with_assembly() const {
-    return is_fatbin() && backend_.traits->fatbin_holds_assembly;
+    return is_fatbin() && backend_.traits->bundle_holds_assembly;
   }
 
-  // Once the pipeline has succeeded.
+  // Call this once the pipeline has succeeded. If the unit is bundled, it also sets the
+  // `bundle_part` of the session's result.
   FailureOr<v1::Output> Take();
 
  private:
@@ -36,6 +37,7 @@ class UnitOutput {
   Session& session_;
   const Schedule& schedule_;
   Backend& backend_;
+  const bool is_bundled_;
   v1::Output output_;
   std::string assembly_;
 };

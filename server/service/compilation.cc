@@ -27,11 +27,17 @@ task::TaskResult Located(const task::TaskResult& result, const task::Plan& plan,
 
 task::Task PackageTask(const task::Plan& plan, const std::vector<Product>& units) {
   task::Task task;
-  task.mutable_package()->set_host(plan.host());
+  task::Package& package = *task.mutable_package();
+  package.set_host(plan.host());
   for (const Product& unit : units) {
     for (const v1::Output& output : unit.result().outputs()) {
-      if (!IsDump(output)) task.mutable_package()->add_objects(output.data());
+      if (!IsDump(output) && !plan.host().empty()) package.add_objects(output.data());
     }
+  }
+  *package.mutable_bundles() = plan.bundles();
+  for (task::Bundle& bundle : *package.mutable_bundles()) {
+    for (const uint32_t index : bundle.units())
+      *bundle.add_parts() = units[index].result().bundle_part();
   }
   return task;
 }
@@ -39,7 +45,8 @@ task::Task PackageTask(const task::Plan& plan, const std::vector<Product>& units
 }  // namespace
 
 void Compilation::Start(v1::CompileRequest request, std::string client) {
-  packaged_ = request.options().emit() == v1::EMIT_MLIR;
+  embeds_objects_ = request.options().emit() == v1::EMIT_MLIR;
+  packaged_ = embeds_objects_ || request.options().emit() == v1::EMIT_BUNDLE;
   const bool has_hooks = !request.client_hooks().empty();
   context_ = engine_.MakeJob(request);
   task::Task split;
@@ -248,9 +255,14 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
       rejected.set_target(planned.target());
       *rejected.mutable_kernels() = unit.result().rejected_kernels();
     }
+    // What waits for the Package task counts as output until that task's own takes its place.
+    packaged_bytes_ += unit.result().bundle_part().object().size();
+    if (!CountOutput(0)) return;
     for (const v1::Output& output : unit.result().outputs()) {
-      if (!CountOutput(output)) return;
-      if (packaged_ && !IsDump(output)) continue;
+      const bool is_embedded = embeds_objects_ && !IsDump(output);
+      if (is_embedded) packaged_bytes_ += output.data().size();
+      if (!CountOutput(is_embedded ? 0 : output.data().size())) return;
+      if (is_embedded) continue;
       Deliver(output, index, planned.module(), unit.tier, packaged_ || unit.key.empty());
     }
     units_[index] = {packaged_ ? unit.entry : nullptr, unit.key, unit.tier};
@@ -261,7 +273,7 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
     if (!packaged_ || outcome_ != v1::OUTCOME_SUCCESS) return Finish();
     responder_->Send(out_.Take());
     package = PackageTask(split_->result().plan(), units_);
-    for (const std::string& object : package.package().objects()) output_bytes_ -= object.size();
+    packaged_bytes_ = 0;
   }
   RunPackage(package);
 }
@@ -282,8 +294,8 @@ void Compilation::OnPackage(const Product& package) {
   for (const Product& unit : units_) tier = std::max(tier, unit.tier);
   if (std::ranges::count(units_, v1::CACHE_MISS, &Product::tier) > 0) tier = v1::CACHE_MISS;
   for (const v1::Output& output : package.result().outputs()) {
-    if (!CountOutput(output)) return;
-    Deliver(output, 0, "", tier, /*remember=*/true);
+    if (!CountOutput(output.data().size())) return;
+    Deliver(output, static_cast<int>(output.index()), output.module(), tier, /*remember=*/true);
   }
   Finish();
 }
@@ -420,10 +432,10 @@ void Compilation::Fail(v1::Outcome outcome, std::string_view stage, std::string 
   out_.Add(error);
 }
 
-bool Compilation::CountOutput(const v1::Output& output) {
+bool Compilation::CountOutput(uint64_t bytes) {
   const uint64_t limit = engine_.options().max_output_bytes;
-  output_bytes_ += output.data().size();
-  if (output_bytes_ <= limit) return true;
+  output_bytes_ += bytes;
+  if (output_bytes_ + packaged_bytes_ <= limit) return true;
   Fail(v1::OUTCOME_LIMIT, "package",
        absl::StrCat("the outputs are larger than the server's limit of ", limit,
                     " bytes; split the input, or raise kilnd's --max-output-size"));

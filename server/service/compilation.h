@@ -1,5 +1,5 @@
 // One request on its way: the request cache, then Split, then its units side by side,
-// each followed by its budgets, then, for EMIT_MLIR, Package.
+// each followed by its budgets, then, for EMIT_MLIR and EMIT_BUNDLE, Package.
 //
 // Threading: a compilation has no thread. Events reach it on the threads of gRPC and of
 // the pool, and all methods are thread-safe. It never waits for the client to read.
@@ -84,7 +84,7 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   void Fail(v1::Outcome outcome, std::string_view stage, std::string message)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // False if it passes the output limit, which ends the compilation.
-  bool CountOutput(const v1::Output& output) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool CountOutput(uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FailAtDeadline(Seconds timeout) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Finish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -94,7 +94,10 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   // Set by `Start`, before any other event needs them.
   JobContext context_;
   Key key_;
+  // A Package task follows the units.
   bool packaged_ = false;
+  // The units' objects go to that task, and not to the client.
+  bool embeds_objects_ = false;
 
   Mutex mutex_;
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
@@ -107,6 +110,7 @@ class Compilation : public std::enable_shared_from_this<Compilation> {
   std::map<int, Product> unlocated_ ABSL_GUARDED_BY(mutex_);
   bool is_locating_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t output_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t packaged_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   v1::Outcome outcome_ ABSL_GUARDED_BY(mutex_) = v1::OUTCOME_SUCCESS;
   std::map<std::string, bool> missing_files_ ABSL_GUARDED_BY(mutex_);
   std::map<int, v1::RejectedUnit> rejected_ ABSL_GUARDED_BY(mutex_);

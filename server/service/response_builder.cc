@@ -16,6 +16,8 @@ constexpr size_t kFramingBytes = 32;
 constexpr size_t kMaxRejectedBytes = 512 << 10;
 constexpr size_t kMaxKeyBytes = 256 << 10;
 constexpr size_t kMaxTextBytes = 64 << 10;
+// More than any GPU launches a kernel with. A report with this many fits in a response.
+constexpr int kMaxParameters = 32 << 10;
 // For errors, and again for warnings, each with their notes.
 constexpr size_t kMaxDiagnostics = 1000;
 constexpr size_t kMaxDiagnosticBytes = size_t{1} << 20;
@@ -112,17 +114,23 @@ void ResponseBuilder::Add(const v1::Output& output, uint32_t index, const std::s
   head.set_dump_stage(output.dump_stage());
   head.set_cache(tier);
   std::string_view data = output.data();
+  std::string_view log = output.assembler_log();
   auto kernel = output.kernels().begin();
   for (bool more = true; more;) {
     v1::Output chunk = std::exchange(head, {});
     chunk.set_data(std::string(TakeChunk(data)));
+    if (chunk.data().empty()) chunk.set_assembler_log(std::string(TakeChunk(log)));
     size_t bytes = chunk.ByteSizeLong();
     for (; kernel != output.kernels().end() && bytes < kResponseBytes; ++kernel) {
       v1::KernelReport& report = *chunk.add_kernels() = *kernel;
       report.set_name(Bounded(report.name()));
+      if (report.parameters_size() > kMaxParameters) {
+        report.clear_parameters();
+        report.add_unknown_figures("parameters");
+      }
       bytes += report.ByteSizeLong() + kFramingBytes;
     }
-    more = !data.empty() || kernel != output.kernels().end();
+    more = !data.empty() || !log.empty() || kernel != output.kernels().end();
     chunk.set_continued(more);
     *ResponseWithRoom(bytes).add_outputs() = std::move(chunk);
   }

@@ -77,6 +77,9 @@ OPTIONS: dict[str, list[Any]] = {
     "fast_math": [True],
     "flush_to_zero": [True],
     "unordered_atomics": [True],
+    "fp_contract": [True],
+    "ptx_version": ["8.0"],
+    "code_object_version": [5],
     "allow_unregistered_dialects": [True],
     "bare_pointers": [True],
     "index_bits": [32],
@@ -114,7 +117,10 @@ ASSEMBLER_FLAGS = """--compile-only -c
     --allow-expensive-optimizations=false --def-load-cache=cg --def-store-cache=wt
     --device-function-maxrregcount=24 --fmad=false --force-load-cache=cg --force-store-cache=wt
     --maxntid=32 --maxrregcount=24 --minnctapersm=4 --Ofast-compile=0 --opt-level=0 -O0
-    --position-independent-code=false --register-usage-level=0""".split()
+    --position-independent-code=false --register-usage-level=0
+    --compiler-annotations --extensible-whole-program -ewp --g-tensor-memory-access-check
+    --gno-tensor-memory-access-check --make-errors-visible-at-exit --device-stack-protector=true
+    --entry=k --sanitize=memcheck --Ofast-compile=max""".split()
 
 
 def source_for(chip: str, callee: str, call: str = CALL) -> str:
@@ -127,7 +133,9 @@ def requests(plain: Daemon, chip: str, callee: str) -> Iterator[dict[str, Any]]:
     source = source_for(chip, callee)
     stop = "hooks { stage: INITIAL stop: true }"
     ir = compile_text(plain, source, "-t", chip, policy=stop).data
+    assembly = compile_text(plain, source, "-t", chip, "--emit=isa").data
     for text in (
+        assembly,
         oracle.mlir_opt(source, "--emit-bytecode"),
         ir,
         check(oracle.LLVM / "llvm-as", input=ir),
@@ -179,9 +187,7 @@ def test_everything_is_classified() -> None:
         *(name.split()[0] for name in RULES),
         *OTHER_HOOK_FIELDS.split(),
     }
-    allow_list = (
-        (ROOT / "server/compiler/backend/nvidia/flags.cc").read_text().partition("ChangesCode")[0]
-    )
+    allow_list = (ROOT / "common/ptxas_flags.cc").read_text().partition("ChangesCode")[0]
     patterns = "|".join(re.findall(r'"--\((.*?)\)\|"', re.sub(r'"\n\s*"(?!-\()', "", allow_list)))
     tried = [flag.lstrip("-").partition("=")[0] for flag in ASSEMBLER_FLAGS]
     assert len(patterns.split("|")) > 25

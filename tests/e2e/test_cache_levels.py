@@ -80,6 +80,8 @@ def test_no_change_gives_a_stale_hit_at_any_level(fresh: Served, chip: str) -> N
     many = kernels.module(rng, kernels=24, steps=20)
     broken = KERNEL.replace("gpu.return", "func.call @nowhere() : () -> ()\ngpu.return")
     broken += "func.func private @nowhere()\n"
+    isa = pb.Options(emit=pb.EMIT_ISA)
+    assembly = fresh.client.compile(module("a"), chip, options=isa).objects[0].decode()
     sources = [
         ("a.mlir", module("a")),
         ("a.mlir", module("b")),
@@ -96,6 +98,9 @@ def test_no_change_gives_a_stale_hit_at_any_level(fresh: Served, chip: str) -> N
         ("dir/b.ll", llvm_ir(chip)),
         ("a.ll", "\n" + llvm_ir(chip)),
         ("b.ll", llvm_ir(chip).replace("fmul", "fmull")),
+        ("a.s", assembly),
+        ("dir/b.s", assembly),
+        ("a.s", "\n" + assembly),
     ]
     policies = [
         TIGHT,
@@ -113,6 +118,7 @@ def test_no_change_gives_a_stale_hit_at_any_level(fresh: Served, chip: str) -> N
         {},
         {"emit": pb.EMIT_FATBIN},
         {"emit": pb.EMIT_MLIR},
+        {"emit": pb.EMIT_BUNDLE},
         {"line_info": True},
         {"opt_level": 1},
         {"assembler_flags": ["--maxrregcount=24"]},

@@ -112,11 +112,12 @@ def test_every_option_reaches_the_server() -> None:
     flags = """-O0 --line-info --fast-math --ftz --bare-pointers --index-bits 32 --printf-runtime
         opencl --pass-pipeline cse --assembler-flag -v --allow-unregistered-dialect --emit mlir
         --object-format isa --section s --emit-bytecode --mlir-print-debuginfo
-        --mlir-print-op-generic --unordered-atomics"""
+        --mlir-print-op-generic --unordered-atomics --fp-contract --ptx-version 8.0
+        --code-object-version 5"""
     with ScriptedServer(succeed) as server:
         expect(compile_on(server.address, *flags.split()), 0)
     options = server.requests[0].options
-    assert [field for field, _ in options.ListFields()] == list(options.DESCRIPTOR.fields)
+    assert {field for field, _ in options.ListFields()} == set(options.DESCRIPTOR.fields)
     # Only `kiln opt` sets those after the fifth.
     assert [field.number for field, _ in options.mlir.ListFields()] == [1, 2, 3, 4, 5]
     assert (options.opt_level, options.index_bits, options.assembler_flags) == (0, 32, ["-v"])

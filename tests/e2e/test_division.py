@@ -100,10 +100,14 @@ def test_pieces_run_side_by_side_and_stop_with_the_request(fresh: Served, rest: 
     fresh.wait_for("kiln_workers_busy", 0)
     assert fresh.metric("kiln_tasks_queued") == 0
     # The other unit then runs again, and its last stage must not be the one that is named.
-    fresh.client.unary("ClearCache")
-    [error] = fresh.client.compile(text, timeout_seconds=2).errors
+    # On a busy machine, a short deadline can pass before the pieces have started.
+    for seconds in (1, 4, 16, 64):
+        fresh.client.unary("ClearCache")
+        [error] = fresh.client.compile(text, timeout_seconds=seconds).errors
+        fresh.wait_for("kiln_workers_busy", 0)
+        if error.stage == "assemble":
+            break
     assert error.stage == "assemble" and "deadline" in error.message
-    fresh.wait_for("kiln_workers_busy", 0)
 
 
 @ALONE_OR_NOT

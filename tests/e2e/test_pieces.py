@@ -40,6 +40,38 @@ def test_kernels_that_can_be_divided(daemon: Daemon, chip: str, features: list[s
 
 
 @pytest.mark.parametrize("chip", CHIPS)
+def test_kernels_that_call_nothing_are_optimized_in_pieces(daemon: Daemon, chip: str) -> None:
+    rng = random.Random(chip)
+    source = kernels.mixed_module(rng, ["shared", "stack"][: 1 if "sm_1" in chip else 2], calls=0)
+    flags = rng.choice([["-O1"], ["-O2"], ["-O3"], ["--fast-math", "--ftz"]])
+    # Lowering makes a library call of the maximum.
+    source = source.replace("maximumf", "addf")
+    pieces, _ = compile_both_ways(daemon, source, "--target", chip, *flags, "--explain")
+    keys = [key["parts"] for key in pieces.report["cache_keys"] if key["level"] == "piece"]
+    assert len(keys) > 1 and all("needs_optimizing = true" in parts for parts in keys)
+
+
+@both_vendors
+def test_a_unit_is_compiled_whole_if_optimizing_a_piece_makes_a_table(
+    daemon: Daemon, chip: str
+) -> None:
+    convention = "amdgpu_kernel" if oracle.is_amd(chip) else "ptx_kernel"
+    cases = "".join(f"i32 {i}, label %case{i} " for i in range(60))
+    blocks = "".join(f"case{i}: br label %end\n" for i in range(60))
+    values = "".join(f", [{i * i * 7919 % 1013}, %case{i}]" for i in range(60))
+    source = "".join(
+        f"""define {convention} void @k{number}(ptr %p, i32 %x) {{
+        start: switch i32 %x, label %end [{cases}]
+        {blocks}
+        end: %v = phi i32 [0, %start]{values}
+          store i32 %v, ptr %p
+          ret void }}\n"""
+        for number in range(24)
+    )
+    compile_both_ways(daemon, source, "--target", chip)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
 def test_kernels_of_every_kind(daemon: Daemon, chip: str) -> None:
     rng = random.Random(chip)
     compile_both_ways(

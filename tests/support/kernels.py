@@ -78,14 +78,14 @@ DECLARATIONS = {
 }
 
 
-def mixed_module(rng: random.Random, features: list[str], count: int = 24) -> str:
+def mixed_module(rng: random.Random, features: list[str], count: int = 24, calls: int = 3) -> str:
     """Kernels with awkward names, a third of which have one of `features`."""
     parts = [DECLARATIONS.get(feature, "") for feature in features]
     for i in range(count):
         name = rng.choice(
             ["k{}", "k{}_param_0", "_Z{}kPf", "k${}", "entry_{}_kd", "call{}"]
         ).format(i)
-        text = kernel(rng, name, steps=rng.randrange(4, 40))
+        text = kernel(rng, name, steps=rng.randrange(4, 40), calls=calls)
         if features and i % 3 == 0:
             feature = features[i // 3 % len(features)]
             # The first two share a tile.

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -18,8 +19,10 @@ TOOLKIT = ROOT / ".deps/toolkit"
 # What ROCm's own libraries say. mlir-opt works these out wrongly.
 ISA_VERSIONS = {"gfx90a": 9010, "gfx942": 9402, "gfx1100": 11000, "gfx1201": 12001}
 
-# Kinds of cubin attribute: the one that starts with a symbol's number, and a function's figures.
+# Kinds of cubin attribute: one that starts with a symbol's number, one that lists such numbers, and
+# a function's figures.
 PARAMETER_BANK = 0x0A
+EXTERNAL_SYMBOLS = 0x0F
 FIGURES = {0x11: "frame", 0x12: "least stack", 0x2F: "registers"}
 AMDGPU_METADATA = 32
 
@@ -125,6 +128,12 @@ def cubin_contents(file: ELFFile) -> dict[str, object]:
     """Code, constant banks, shared memory and attributes, less the numbers of symbols."""
     symbols = [symbol.name for symbol in file.get_section_by_name(".symtab").iter_symbols()]
     contents: dict[str, object] = {}
+
+    def without_numbers(kind: int, value: bytes) -> bytes:
+        if kind == EXTERNAL_SYMBOLS:
+            return " ".join(symbols[each] for (each,) in struct.iter_unpack("<I", value)).encode()
+        return value[4:] if kind == PARAMETER_BANK else value
+
     for section in file.iter_sections():
         name = section.name
         if name.startswith((".text.", ".nv.constant")):
@@ -133,7 +142,7 @@ def cubin_contents(file: ELFFile) -> dict[str, object]:
             contents[name] = section["sh_size"], section["sh_addralign"]
         elif name.startswith(".nv.info."):
             records = cubin_attributes(section.data())
-            contents[name] = sorted((k, v[4:] if k == PARAMETER_BANK else v) for k, v in records)
+            contents[name] = sorted((k, without_numbers(k, v)) for k, v in records)
         elif name == ".nv.info":
             for kind, value in cubin_attributes(section.data()):
                 if kind in FIGURES:

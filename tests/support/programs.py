@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("KILN_BIN", ROOT / "build/bin"))
 # The programs of cmake/deps/test.conda.
 TOOLS = ROOT / ".deps/test/bin"
+# The Python of cmake/deps/triton.conda.
+TRITON_PYTHON = ROOT / ".deps/triton/bin/python"
 EXAMPLES = ROOT / "examples"
 CASES = ROOT / "tests/data/cases"
 FAULTS = ROOT / "tests/data/faults"

@@ -1,4 +1,4 @@
-"""Compiles MLIR and LLVM IR to GPU objects on a Kiln server.
+"""Compiles MLIR, LLVM IR and assembly to GPU objects on a Kiln server.
 
     result = kiln.compile(Path("softplus.mlir"), targets=["sm_90"])
     cubin = result.objects[0].data
@@ -19,6 +19,7 @@ from ._results import (
     HookCall,
     Kernel,
     Output,
+    Parameter,
     Record,
     Reject,
     RejectedUnit,
@@ -46,6 +47,7 @@ __all__ = [
     "Kernel",
     "Options",
     "Output",
+    "Parameter",
     "Record",
     "Reject",
     "RejectedUnit",

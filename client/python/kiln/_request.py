@@ -42,11 +42,14 @@ class Options(TypedDict, total=False):
     timeout: float
     toolchain: str
 
-    emit: Literal["bin", "fatbin", "isa", "llvm", "bitcode", "mlir"]
+    emit: Literal["bin", "fatbin", "isa", "llvm", "bitcode", "mlir", "bundle"]
     opt_level: int
     line_info: bool
     fast_math: bool
+    fp_contract: bool
     flush_to_zero: bool
+    ptx_version: str
+    code_object_version: int
     assembler_flags: Sequence[str]
     allow_unregistered_dialects: bool
     unordered_atomics: bool

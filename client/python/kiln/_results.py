@@ -35,6 +35,17 @@ class Diagnostic(Record):
         return f"{place} {self.severity}: {self.message}".strip() + (f" [{unit}]" if unit else "")
 
 
+class Parameter(Record):
+    """One value that a launch passes. A memref becomes several."""
+
+    offset: int
+    size: int
+    alignment: int
+    argument: int
+    part: Literal["value", "allocated", "pointer", "offset", "size", "stride", "rank", "descriptor"]
+    dimension: int
+
+
 class Kernel(Record):
     name: str
     registers: int
@@ -45,6 +56,15 @@ class Kernel(Record):
     shared_bytes: int
     code_bytes: int
     unknown_figures: list[str]
+    parameters: list[Parameter]
+    subgroup_size: int
+    required_block_size: list[int]
+    required_grid_size: list[int]
+    min_block_threads: int
+    max_block_threads: int
+    uses_dynamic_shared: bool
+    # Set only in a bundle.
+    target: str
 
 
 class Output(Record):

@@ -22,7 +22,11 @@ namespace kiln {
 struct Object {
   std::string bytes;
   std::vector<v1::KernelReport> kernels;
+  // As in `v1::Output`.
+  std::string assembler_log;
 };
+
+using BundleParts = google::protobuf::RepeatedPtrField<task::BundlePart>;
 
 struct VendorTraits {
   llvm::StringRef name;
@@ -42,10 +46,15 @@ struct VendorTraits {
   std::vector<const char*> library_metadata_to_drop;
   // The first stage whose output merely states the figures that budgets check.
   v1::Stage states_figures_from;
+  // The attribute of a kernel in LLVM IR that gives "MIN,MAX" threads for a block, if any does.
+  llvm::StringRef block_range_attribute;
   const char* assembly_extension;
   const char* object_extension;
-  const char* fatbin_extension;
-  bool fatbin_holds_assembly;
+  const char* bundle_extension;
+  // If so, EMIT_FATBIN gives a bundle for one chip. If not, it gives the bare object.
+  bool bundle_holds_assembly;
+  // Puts the objects for several chips into one file, from which the driver takes the one it needs.
+  FailureOr<std::string> (*make_bundle)(Session& session, const BundleParts& parts);
   // Whether a gpu.object repeats the attributes of the lowered kernels.
   bool describes_kernels_in_mlir;
   // What the server compiles as it starts, to see that the toolkit works.
@@ -92,8 +101,9 @@ class Backend {
   // Whether an object may leave this symbol undefined.
   virtual bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const = 0;
 
-  // From the optimized module, which it may change, to assembly.
-  virtual std::string GenerateCode(llvm::Module& module) = 0;
+  // From the optimized module, which it may change, to assembly. Without `needs_text`, the result
+  // can be in a quicker form that only `Assemble` and `AssemblePiece` understand.
+  virtual std::string GenerateCode(llvm::Module& module, bool needs_text) = 0;
 
   virtual FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) = 0;
 
@@ -111,9 +121,6 @@ class Backend {
   // Gives nothing, and no error, if the linker has any complaint.
   virtual std::optional<Object> Link(std::vector<Object> pieces) = 0;
 
-  // The output of EMIT_FATBIN.
-  virtual FailureOr<std::string> Fatbin(const std::string& assembly, const std::string& object) = 0;
-
   const VendorTraits* traits = nullptr;
   // The chip, with any suffixes of a target ID.
   std::string label;
@@ -123,7 +130,7 @@ class Backend {
   unsigned subgroup_size = 32;
   LaunchLimits limits = {};
   std::unique_ptr<VendorLowering> lowering;
-  // The module that the assembly came from. Null once a hook has replaced the assembly.
+  // The module that the assembly came from. Null if the user or a hook wrote the assembly.
   const llvm::Module* generated_from = nullptr;
   // The assembler's flags that make the object differ from what the assembly alone gives.
   std::vector<std::string> flags_that_change_code;
@@ -136,6 +143,13 @@ mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip);
 
 // The chip that a function of LLVM IR names, as `--target` would give it, or nothing.
 std::string ChipOfFunction(const llvm::Function& function);
+
+// The same for PTX or AMDGPU assembly.
+std::string ChipOfAssembly(const std::string& assembly);
+
+// `requested`, from `TargetForChip`, with the PTX version or the code object version that a
+// module's `own` targets ask for, or else with the nearest that its chip can have.
+mlir::Attribute KeepVersions(Session& session, mlir::Attribute requested, mlir::ArrayAttr own);
 
 // Every chip that LLVM knows, of either vendor.
 const std::vector<std::string>& AllChips();

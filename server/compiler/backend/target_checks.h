@@ -33,6 +33,19 @@ FailureOr<std::map<std::string, bool>> ParseFeatures(llvm::StringRef features,
 void WarnOfUnknownFlags(mlir::DictionaryAttr flags, const std::vector<std::string>& known,
                         mlir::Location location);
 
+// Those of a module's `own` targets whose versions a target for `chip` should keep: the ones for
+// that chip or, if there are none, all of the vendor's.
+template <typename Target>
+llvm::SmallVector<Target> TargetsLike(llvm::StringRef chip, mlir::ArrayAttr own) {
+  llvm::SmallVector<Target> of_vendor;
+  llvm::SmallVector<Target> of_chip;
+  for (const mlir::Attribute each : own) {
+    const auto target = llvm::dyn_cast<Target>(each);
+    if (target) (target.getChip() == chip ? of_chip : of_vendor).push_back(target);
+  }
+  return of_chip.empty() ? of_vendor : of_chip;
+}
+
 // The attachments that a target's `link` names.
 FailureOr<std::vector<const v1::File*>> FindLinkFiles(Session& session, mlir::ArrayAttr link,
                                                       mlir::Location location);

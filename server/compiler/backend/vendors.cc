@@ -1,9 +1,12 @@
 // The one place that knows which vendors there are.
 #include "server/compiler/backend/amd/amd.h"
 #include "server/compiler/backend/amd/settings.h"
+#include "server/compiler/backend/amd/versions.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/backend/nvidia/nvidia.h"
+#include "server/compiler/backend/nvidia/targets.h"
 #include "server/compiler/backend/target_checks.h"
+#include "server/compiler/locate/ptx_syntax.h"
 
 namespace kiln {
 
@@ -18,6 +21,16 @@ mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip) {
 std::string ChipOfFunction(const llvm::Function& function) {
   const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
   return chip.starts_with("gfx") ? AmdTargetId(function) : chip.str();
+}
+
+std::string ChipOfAssembly(const std::string& assembly) {
+  return IsPtx(assembly) ? ChipOfPtx(assembly) : AmdTargetId(assembly);
+}
+
+mlir::Attribute KeepVersions(Session& session, mlir::Attribute requested, mlir::ArrayAttr own) {
+  return VendorOfDialect(requested.getDialect().getNamespace()) == &kNvidia
+             ? KeepPtxVersion(session, requested, own)
+             : KeepCodeObjectVersion(requested, own);
 }
 
 const std::vector<std::string>& AllChips() {

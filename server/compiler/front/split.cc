@@ -9,9 +9,11 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "server/compiler/backend/backend.h"
 #include "server/compiler/backend/foreign.h"
+#include "server/compiler/front/bundles.h"
 #include "server/compiler/front/launch_sizes.h"
 #include "server/compiler/front/launches.h"
 #include "server/compiler/front/openmp.h"
+#include "server/compiler/front/options.h"
 #include "server/compiler/ir/device_modules.h"
 #include "server/compiler/ir/pass_lists.h"
 #include "server/compiler/ir/reader.h"
@@ -26,22 +28,9 @@ namespace {
 
 namespace gpu = mlir::gpu;
 
+// Holds a module's own targets until the request's take their place.
+constexpr char kOwnTargets[] = "kiln.own_targets";
 constexpr char kNeedsTarget[] = "give one with --target, such as sm_90 or gfx942";
-
-LogicalResult CheckOptions(Session& session) {
-  const v1::Options& options = session.options();
-  const auto error = [&] { return mlir::emitError(session.location); };
-  if (!v1::Emit_IsValid(options.emit())) return error() << "the output form is unknown";
-  if (options.opt_level() > 3) return error() << "the optimization level must be 0 to 3";
-  if (!llvm::is_contained({0U, 32U, 64U}, options.index_bits())) {
-    return error() << "the index width must be 32 or 64";
-  }
-  const v1::Emit format = options.mlir().object_format();
-  if (!v1::Emit_IsValid(format) || format == v1::EMIT_LLVM || format == v1::EMIT_MLIR) {
-    return error() << "a gpu.binary can hold only a fatbin, a binary, assembly or bitcode";
-  }
-  return success();
-}
 
 // Whether the offloading handler picks an object that the gpu.binary will have.
 LogicalResult CheckHandler(gpu::GPUModuleOp module) {
@@ -93,6 +82,7 @@ class Planner {
     if (llvm::StringRef(StripBom(split_.input().content())).trim().empty()) {
       return mlir::emitError(session_.location) << "the input is empty";
     }
+    if (IsAssembly(split_.input().content())) return PlanAssembly();
     for (const std::string& chip : split_.targets()) AddRequestedTarget(chip);
     if (session_.has_errors()) return failure();
     if (failed(IsLlvmIr(split_.input().content()) ? PlanLlvm() : PlanMlir())) return failure();
@@ -155,12 +145,18 @@ class Planner {
   }
 
   void ApplyRequestedTargets(gpu::GPUModuleOp module) {
-    if (!requested_.empty())
-      module.setTargetsAttr(mlir::ArrayAttr::get(&session_.context, requested_));
+    if (requested_.empty()) return;
+    auto own = llvm::dyn_cast_or_null<mlir::ArrayAttr>(module->removeAttr(kOwnTargets));
+    // The request's passes can have attached some.
+    if (module.getTargetsAttr()) own = module.getTargetsAttr();
+    std::vector<mlir::Attribute> targets = requested_;
+    for (mlir::Attribute& target : targets)
+      target = own ? KeepVersions(session_, target, own) : target;
+    module.setTargetsAttr(mlir::ArrayAttr::get(&session_.context, targets));
   }
 
   // Adds a unit, as yet without code, for each target of `module`.
-  LogicalResult AddUnits(gpu::GPUModuleOp module, bool from_mlir) {
+  LogicalResult AddUnits(gpu::GPUModuleOp module, v1::Stage first_stage) {
     if (!module.getTargetsAttr() || module.getTargetsAttr().empty()) {
       return module.emitError() << "@" << module.getName() << " has no target; " << kNeedsTarget;
     }
@@ -170,7 +166,9 @@ class Planner {
       const CheckedTarget* checked = Check(target, module);
       if (checked == nullptr) continue;
       session_.target_name = checked->label;
-      if (failed(CheckSchedule(session_, from_mlir, IsForeign(target)))) continue;
+      if (failed(CheckSchedule(session_, first_stage,
+                               checked->backend ? checked->backend->traits : nullptr)))
+        continue;
       vendors_.insert(target.getDialect().getNamespace());
       task::Unit& unit = *plan_.add_units();
       unit.set_module(session_.module_name);
@@ -180,6 +178,56 @@ class Planner {
     }
     session_.module_name.clear();
     session_.target_name.clear();
+    if (!session_.has_errors()) PlanBundles(session_, module, plan_);
+    return success();
+  }
+
+  // Adds the units of an input that is not MLIR. An empty module stands for it, here and in the
+  // output of EMIT_MLIR.
+  LogicalResult AddUnitsOfWholeInput(v1::Stage first_stage) {
+    session_.context.loadDialect<gpu::GPUDialect>();
+    const mlir::OwningOpRef<mlir::ModuleOp> root = mlir::ModuleOp::create(session_.location);
+    mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(root.get().getBody());
+    auto module = gpu::GPUModuleOp::create(builder, session_.location, "module");
+    ApplyRequestedTargets(module);
+    if (failed(AddUnits(module, first_stage))) return failure();
+    if (emits_mlir()) plan_.set_host(ToBytecode(*root));
+    return success();
+  }
+
+  // The name stays out of the unit, and so out of its cache key.
+  void HideInputName(int unit, v1::File& code) {
+    if (split_.input().name().empty()) return;
+    code.set_name(std::string(kInputFile));
+    plan_.mutable_locations(unit)->set_input_name(split_.input().name());
+  }
+
+  LogicalResult PlanAssembly() {
+    const FailureOr<std::string> text = ReadAssembly(session_, split_.input());
+    if (failed(text) || failed(CheckOptionsForAssembly(session_))) return failure();
+    const std::string own = ChipOfAssembly(*text);
+    if (split_.targets().empty()) {
+      if (own.empty())
+        return mlir::emitError(session_.location) << "the assembly names no chip; " << kNeedsTarget;
+      AddRequestedTarget(own);
+    }
+    // The text's modes, as in "gfx90a:xnack-", hold unless the request gives its own.
+    for (const std::string& chip : split_.targets())
+      AddRequestedTarget(own.starts_with(chip + ":") ? own : chip);
+    const Syntax syntax = SyntaxOfAssembly(*text);
+    for (const mlir::Attribute target : requested_) {
+      const VendorTraits& vendor = *VendorOfDialect(target.getDialect().getNamespace());
+      if (vendor.syntax == syntax) continue;
+      return mlir::emitError(session_.location)
+             << "the input is " << (syntax == Syntax::kPtx ? "PTX" : "assembly other than PTX")
+             << ", which cannot be compiled for " << vendor.name << " chips";
+    }
+    if (session_.has_errors() || failed(AddUnitsOfWholeInput(v1::ISA))) return failure();
+    for (int i = 0; i < plan_.units_size(); ++i) {
+      v1::File& code = *plan_.mutable_units(i)->mutable_assembly();
+      code.set_content(*text);
+      HideInputName(i, code);
+    }
     return success();
   }
 
@@ -196,24 +244,14 @@ class Planner {
         return mlir::emitError(session_.location) << "the IR names no chip; " << kNeedsTarget;
       }
     }
-    // It stands for the IR in the output of EMIT_MLIR.
-    session_.context.loadDialect<gpu::GPUDialect>();
-    const mlir::OwningOpRef<mlir::ModuleOp> root = mlir::ModuleOp::create(session_.location);
-    mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(root.get().getBody());
-    auto module = gpu::GPUModuleOp::create(builder, session_.location, "module");
-    ApplyRequestedTargets(module);
-    if (failed(AddUnits(module, /*from_mlir=*/false))) return failure();
+    if (failed(AddUnitsOfWholeInput(v1::INITIAL))) return failure();
     const v1::File& input = split_.input();
     // The name's extension can explain a parse error.
-    const bool keeps_name =
-        ShowsLocations() || input.name().empty() || !GuessSourceLanguage(input.name(), "").empty();
+    const bool keeps_name = ShowsLocations() || !GuessSourceLanguage(input.name(), "").empty();
     for (int i = 0; i < plan_.units_size(); ++i) {
       v1::File& code = *plan_.mutable_units(i)->mutable_llvm_ir() = input;
-      if (keeps_name) continue;
-      code.set_name(std::string(kInputFile));
-      plan_.mutable_locations(i)->set_input_name(input.name());
+      if (!keeps_name) HideInputName(i, code);
     }
-    if (emits_mlir()) plan_.set_host(ToBytecode(*root));
     return success();
   }
 
@@ -221,7 +259,8 @@ class Planner {
   LogicalResult Prepare(mlir::ModuleOp root) {
     // MLIR verifies a module against its targets, and is cryptic about a misspelt one.
     root.walk([&](gpu::GPUModuleOp module) {
-      if (!requested_.empty()) module.removeTargetsAttr();
+      if (!requested_.empty() && module.getTargetsAttr())
+        module->setAttr(kOwnTargets, module.removeTargetsAttr());
       if (!module.getTargetsAttr()) return;
       for (const mlir::Attribute target : module.getTargetsAttr()) Check(target, module);
     });
@@ -253,7 +292,7 @@ class Planner {
     CheckSizesOfLaunches(root);
     for (gpu::GPUModuleOp module : modules) {
       const int first = plan_.units_size();
-      if (failed(AddUnits(module, /*from_mlir=*/true)) || failed(CheckOpenMp(session_, module))) {
+      if (failed(AddUnits(module, v1::MLIR)) || failed(CheckOpenMp(session_, module))) {
         continue;
       }
       last_code_ = *session_.workspace.Keep(Extract(module));

@@ -20,6 +20,12 @@ std::vector<std::string> KernelNames(const llvm::Module& module) {
   return names;
 }
 
+bool HasExternalVariables(const llvm::Module& module) {
+  return llvm::any_of(module.globals(), [](const llvm::GlobalVariable& variable) {
+    return variable.isDeclaration() && !variable.use_empty();
+  });
+}
+
 LogicalResult Verify(const llvm::Module& module, mlir::Location location) {
   std::string text;
   llvm::raw_string_ostream stream(text);

@@ -17,6 +17,9 @@ bool IsKernel(const llvm::Function& function);
 
 std::vector<std::string> KernelNames(const llvm::Module& module);
 
+// Whether the code uses a variable that the module does not define, such as dynamic shared memory.
+bool HasExternalVariables(const llvm::Module& module);
+
 }  // namespace kiln
 
 #endif  // KILN_SERVER_COMPILER_IR_KERNELS_H_

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "common/ir_format.h"
 #include "common/text.h"
 #include "llvm/AsmParser/LLParser.h"
@@ -216,6 +217,18 @@ LogicalResult VerifyMlir(mlir::Operation* op) {
   const LogicalResult result = mlir::verify(op, /*verifyRecursively=*/false);
   if (container) op->setAttr(name, container);
   return result;
+}
+
+FailureOr<std::string> ReadAssembly(Session& session, const v1::File& file) {
+  // NVIDIA's compilers hand out PTX as a C string, and people save it with its terminator.
+  const llvm::StringRef text = llvm::StringRef(StripBom(file.content())).rtrim('\0');
+  // The assembler would stop there without a word.
+  if (const size_t end = text.find('\0'); end != llvm::StringRef::npos) {
+    return mlir::emitError(At(session, file, text.take_front(end).count('\n') + 1))
+           << "the assembly has a NUL byte";
+  }
+  if (!text.contains('\r')) return text.str();
+  return absl::StrReplaceAll({text.data(), text.size()}, {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
 std::unique_ptr<llvm::Module> ReadLlvm(Session& session, const v1::File& file,

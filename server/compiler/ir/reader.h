@@ -25,6 +25,9 @@ mlir::ModuleOp ReadOwnBytecode(Session& session, const std::string& bytecode,
 // most of them. See `CheckLaunches`.
 LogicalResult VerifyMlir(mlir::Operation* op);
 
+// The text of PTX or AMDGPU assembly, with no byte order mark and with lines that end in LF.
+FailureOr<std::string> ReadAssembly(Session& session, const v1::File& file);
+
 // Parses text or bitcode, without verifying it. Gives null after an error. Text that
 // names no data layout is read with `data_layout`.
 std::unique_ptr<llvm::Module> ReadLlvm(Session& session, const v1::File& file,

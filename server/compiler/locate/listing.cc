@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
+#include "server/compiler/locate/ptx_syntax.h"
 
 namespace kiln {
 namespace {
@@ -21,69 +22,62 @@ std::string_view Unquoted(re2::StringPiece name) {
 const RE2& HeaderPattern(Syntax syntax) {
   static const RE2 mlir(R"((?m)^ *llvm\.func [^@\n]*@)" KILN_NAME, RE2::Latin1);
   static const RE2 llvm(R"((?m)^define [^@\n]*@)" KILN_NAME, RE2::Latin1);
-  static const RE2 ptx(R"(\.(?:entry|func)\s+(?:\([^)]*\)\s*)?)" KILN_NAME, RE2::Latin1);
   static const RE2 amdgpu(R"(\.type\s+)" KILN_NAME R"(\s*,\s*@function)", RE2::Latin1);
-  if (syntax == Syntax::kMlir || syntax == Syntax::kLlvm) {
-    return syntax == Syntax::kMlir ? mlir : llvm;
-  }
-  return syntax == Syntax::kPtx ? ptx : amdgpu;
+  return syntax == Syntax::kMlir ? mlir : syntax == Syntax::kLlvm ? llvm : amdgpu;
 }
 
 bool IsKernel(std::string_view text, Syntax syntax) {
   const std::string_view header = text.substr(0, text.find('\n'));
-  switch (syntax) {
-    case Syntax::kMlir:
-      return header.find(".kernel") != std::string_view::npos;
-    case Syntax::kLlvm:
-      return header.find("_kernel ") < header.find('@');
-    case Syntax::kPtx:
-      return text.starts_with(".entry");
-    case Syntax::kAmdgpu:
-      return text.find(".amdhsa_kernel") != std::string_view::npos;
-  }
-  return false;
+  if (syntax == Syntax::kMlir) return header.find(".kernel") != std::string_view::npos;
+  if (syntax == Syntax::kLlvm) return header.find("_kernel ") < header.find('@');
+  return text.find(".amdhsa_kernel") != std::string_view::npos;
 }
 
-// Cuts off what lies between a function and the header of the next. Empty for a declaration.
+// Cuts off what lies between a function and the header of the next.
 std::string_view OwnText(std::string_view text, Syntax syntax) {
-  switch (syntax) {
-    case Syntax::kMlir:
-      // The closing brace is indented as the header is.
-      return text.substr(0, text.find("\n" + std::string(text.find_first_not_of(' '), ' ') + "}"));
-    case Syntax::kLlvm:
-      return text.substr(0, text.rfind("\n}\n"));
-    case Syntax::kPtx:
-      return text.find(';') < text.find('{') && text.find("\n{") == std::string_view::npos
-                 ? ""
-                 : text.substr(0, text.rfind("\n}"));
-    case Syntax::kAmdgpu:
-      // The function's size ends its code. After its figures come the next one's directives.
-      const size_t end = text.rfind("\n.Lfunc_end");
-      for (const char* next :
-           {"\n\t.text", "\n\t.globl", "\n\t.hidden", "\n\t.protected", "\n\t.weak", "\n\t.p2align",
-            "\n\t.type", "\n\t.amdgpu_metadata", "\n\t.section\t.text"}) {
-        text = text.substr(0, text.find(next, end));
-      }
-      return text;
+  if (syntax == Syntax::kMlir) {
+    // The closing brace is indented as the header is.
+    return text.substr(0, text.find("\n" + std::string(text.find_first_not_of(' '), ' ') + "}"));
+  }
+  if (syntax == Syntax::kLlvm) return text.substr(0, text.rfind("\n}\n"));
+  // In LLVM's assembly, a label ends a function's code. After it come the function's figures, and
+  // then the next one's directives. Assembly without that label is not cut.
+  const size_t end = text.rfind("\n.Lfunc_end");
+  for (const char* next :
+       {"\n\t.text", "\n\t.globl", "\n\t.hidden", "\n\t.protected", "\n\t.weak", "\n\t.p2align",
+        "\n\t.type", "\n\t.amdgpu_metadata", "\n\t.section\t.text"}) {
+    text = text.substr(0, text.find(next, end));
   }
   return text;
 }
 
-}  // namespace
-
-Listing::Listing(std::string_view text, Syntax syntax) : text_(text) {
+// For the syntaxes in which a pattern can find each function's header.
+std::vector<Listing::Function> FindByHeaders(std::string_view text, Syntax syntax) {
+  std::vector<Listing::Function> functions;
   const re2::StringPiece whole(text.data(), text.size());
   re2::StringPiece match[2];
   for (size_t from = 0;
        HeaderPattern(syntax).Match(whole, from, whole.size(), RE2::UNANCHORED, match, 2);
        from = match[0].end() - whole.begin()) {
-    if (!functions_.empty()) functions_.back().text.remove_suffix(whole.end() - match[0].begin());
-    functions_.push_back({Unquoted(match[1]), {match[0].begin(), whole.end()}});
+    if (!functions.empty()) functions.back().text.remove_suffix(whole.end() - match[0].begin());
+    functions.push_back({Unquoted(match[1]), {match[0].begin(), whole.end()}});
   }
-  for (Function& function : functions_) {
+  for (Listing::Function& function : functions) {
     function.text = OwnText(function.text, syntax);
     function.is_kernel = IsKernel(function.text, syntax);
   }
+  return functions;
+}
+
+}  // namespace
+
+Syntax SyntaxOfAssembly(std::string_view text) {
+  return IsPtx(text) ? Syntax::kPtx : Syntax::kAmdgpu;
+}
+
+Listing::Listing(std::string_view text, Syntax syntax)
+    : text_(text),
+      functions_(syntax == Syntax::kPtx ? FindPtxFunctions(text) : FindByHeaders(text, syntax)) {
   std::erase_if(functions_, [](const Function& function) { return function.text.empty(); });
 }
 

@@ -12,6 +12,9 @@ namespace kiln {
 
 enum class Syntax { kMlir, kLlvm, kPtx, kAmdgpu };
 
+// kPtx or kAmdgpu.
+Syntax SyntaxOfAssembly(std::string_view text);
+
 // Line 0 is unknown.
 struct SourceLine {
   std::string file;

@@ -12,7 +12,7 @@ namespace kiln {
 // In this file, line N stands for the Nth entry of the unit's table, from 1.
 inline constexpr std::string_view kIndexedFile = "kiln-location";
 
-// Stands for the name of an input in LLVM IR, whose lines are its own.
+// Stands for the name of an input in LLVM IR or assembly, whose lines are its own.
 inline constexpr std::string_view kInputFile = "kiln-input";
 
 // Gives the diagnostics of a unit's result their real locations. Cache the result

@@ -13,7 +13,7 @@
 namespace kiln {
 namespace {
 
-// Searching the text of LLVM IR is slow, and past this many no more diagnostics are shown.
+// Searching the input's text is slow, and past this many no more diagnostics are shown.
 constexpr int kMaxSearches = 250;
 // How many of its types describe an operation.
 constexpr size_t kMaxTypes = 3;
@@ -24,11 +24,24 @@ mlir::Location Locator::At(llvm::StringRef file, unsigned line, unsigned column)
   return mlir::FileLineColLoc::get(&session_.context, file, line, column);
 }
 
+mlir::Location Locator::InInput(size_t offset) {
+  if (searches_++ >= kMaxSearches) return session_.location;
+  const llvm::StringRef before = llvm::StringRef(assembly_input->content()).take_front(offset);
+  return At(assembly_input->name(), before.count('\n') + 1, 0);
+}
+
 mlir::Location Locator::OfSymbol(llvm::StringRef name) {
   if (mlir_module != nullptr) {
     mlir::Operation* symbol =
         tables_.lookupSymbolIn(mlir_module, mlir::StringAttr::get(&session_.context, name));
     if (symbol != nullptr && PositionOf(symbol->getLoc())) return symbol->getLoc();
+  } else if (assembly_input != nullptr) {
+    const std::string& text = assembly_input->content();
+    if (!input_listing_) input_listing_.emplace(text, SyntaxOfAssembly(text));
+    for (const Listing::Function& function : input_listing_->functions()) {
+      if (name == llvm::StringRef(function.name))
+        return InInput(function.text.data() - text.data());
+    }
   } else if (llvm_input != nullptr && searches_++ < kMaxSearches) {
     std::string escaped;
     llvm::raw_string_ostream stream(escaped);
@@ -66,6 +79,10 @@ mlir::Location Locator::OfUse(const llvm::GlobalValue& global) {
 }
 
 mlir::Location Locator::InAssembly(const Listing& assembly, size_t offset) {
+  if (assembly_input != nullptr) {
+    // A hook can have replaced it.
+    return assembly.text() == assembly_input->content() ? InInput(offset) : session_.location;
+  }
   const Listing::Function* function = assembly.At(assembly.text().data() + offset);
   if (function == nullptr) return session_.location;
   const SourceLine source = assembly.SourceAt(offset);

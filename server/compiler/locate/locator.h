@@ -24,6 +24,7 @@ class Locator {
   // What the unit is made from. At most one of them is set.
   mlir::Operation* mlir_module = nullptr;
   const v1::File* llvm_input = nullptr;
+  const v1::File* assembly_input = nullptr;
 
   // The definition of a function or global, else the unit.
   mlir::Location OfSymbol(llvm::StringRef name);
@@ -33,7 +34,8 @@ class Locator {
   // An instruction that uses `global`, else its declaration.
   mlir::Location OfUse(const llvm::GlobalValue& global);
 
-  // The source of the text at `offset`, or of a line, counted from 1.
+  // The source of the text at `offset`, or of a line, counted from 1. If the assembly is the
+  // input, that is the line itself.
   mlir::Location InAssembly(const Listing& assembly, size_t offset);
   mlir::Location InAssemblyLine(const Listing& assembly, size_t line);
 
@@ -53,11 +55,14 @@ class Locator {
 
  private:
   mlir::Location At(llvm::StringRef file, unsigned line, unsigned column);
+  mlir::Location InInput(size_t offset);
   void Report(const llvm::DiagnosticInfo& info);
 
   Session& session_;
   mlir::SymbolTableCollection tables_;
   int searches_ = 0;
+  // Of `assembly_input`, once it is needed.
+  std::optional<Listing> input_listing_;
 
   struct Written {
     mlir::OperationName name;

@@ -44,6 +44,9 @@ void CheckPolicy(Session& session, const v1::Policy& policy, bool enforced) {
     if (hook.stop() && session.options().emit() == v1::EMIT_MLIR) {
       hook_error() << "stop leaves no object for --emit mlir to embed";
     }
+    if (hook.stop() && session.options().emit() == v1::EMIT_BUNDLE) {
+      hook_error() << "stop leaves no object to bundle";
+    }
     if (!Matches(hook, AllChips()) && !Matches(hook, {"spirv", "xevm"})) {
       hook_error() << "the target \"" << hook.target() << "\" matches no chip"
                    << DidYouMean(hook.target(), AllChips());
@@ -95,16 +98,16 @@ LogicalResult CheckPolicies(Session& session) {
   return failure(session.has_errors());
 }
 
-LogicalResult CheckSchedule(Session& session, bool from_mlir, bool foreign_target) {
+LogicalResult CheckSchedule(Session& session, v1::Stage first_stage, const VendorTraits* vendor) {
   const Schedule schedule = MakeSchedule(session);
   bool ok = true;
   const auto check = [&](v1::Stage stage, const char* what, bool enforced) {
     std::string reason;
-    if (foreign_target) {
+    if (vendor == nullptr) {
       reason =
           "MLIR's own serializer compiles " + session.target_name + " targets, and has no hooks";
-    } else if (stage == v1::MLIR && !from_mlir) {
-      reason = "the input is LLVM IR";
+    } else if (stage < first_stage) {
+      reason = first_stage == v1::ISA ? "the input is assembly" : "the input is LLVM IR";
     } else if (stage > schedule.output_stage && !enforced) {
       reason = "the requested output is complete at " + v1::Stage_Name(schedule.output_stage);
     } else {
@@ -118,6 +121,14 @@ LogicalResult CheckSchedule(Session& session, bool from_mlir, bool foreign_targe
     if (rule.enforced && !rule.Binds()) continue;
     check(rule.hook->stage(), rule.enforced ? "the operator's rule" : "a rule or dump",
           rule.enforced);
+    // No part of the object that the hardware reads holds these two figures.
+    const bool trusts_input = vendor != nullptr && first_stage >= vendor->states_figures_from;
+    if (rule.Binds() && trusts_input &&
+        (rule.hook->has_max_spill_bytes() || rule.hook->has_max_code_bytes())) {
+      return mlir::emitError(session.location)
+             << "the operator's budget for spills or code size cannot be enforced on "
+             << vendor->name << " assembly, which states its own figures";
+    }
   }
   for (const int stage : session.job.client_hooks()) {
     check(static_cast<v1::Stage>(stage), "a client hook", /*enforced=*/false);

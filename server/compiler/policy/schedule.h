@@ -38,8 +38,9 @@ Schedule MakeSchedule(const Session& session);
 // Validates both policies and the list of client hooks.
 LogicalResult CheckPolicies(Session& session);
 
-// Refuses rules and client hooks that the session's unit would never reach.
-LogicalResult CheckSchedule(Session& session, bool from_mlir, bool foreign_target);
+// Refuses rules and client hooks that the session's unit would never reach, given the stage
+// at which its input enters. `vendor` is null for a target that MLIR's own serializer compiles.
+LogicalResult CheckSchedule(Session& session, v1::Stage first_stage, const VendorTraits* vendor);
 
 // Refuses the options with which code could get past one of the operator's rules.
 LogicalResult CheckBypasses(Session& session, const Schedule& schedule, const Backend& backend);

@@ -5,7 +5,7 @@ namespace kiln {
 void CodeGenerator::SetUp() {
   if (passes_ != nullptr) return;
   passes_ = std::make_unique<llvm::legacy::PassManager>();
-  machine_.addPassesToEmitFile(*passes_, stream_, nullptr, llvm::CodeGenFileType::AssemblyFile);
+  machine_.addPassesToEmitFile(*passes_, stream_, nullptr, output_);
 }
 
 std::string CodeGenerator::Run(llvm::Module& module) {

@@ -10,16 +10,17 @@
 
 namespace kiln {
 
-// LLVM's passes from IR to assembly, for one module. Setting them up takes a tenth of a
-// small compile, and can be done before the module is known.
+// LLVM's passes from IR to assembly or to an object, for one module. Setting them up takes a tenth
+// of a small compile, and can be done before the module is known.
 class CodeGenerator {
  public:
-  explicit CodeGenerator(llvm::TargetMachine& machine) : machine_(machine) {}
+  CodeGenerator(llvm::TargetMachine& machine, llvm::CodeGenFileType output)
+      : machine_(machine), output_(output) {}
 
   // Optional.
   void SetUp();
 
-  // PTX or AMDGPU assembly. Errors go to the handler of the module's context. Call once.
+  // Errors go to the handler of the module's context. Call once.
   std::string Run(llvm::Module& module);
 
   // Whether `Run` has advanced a counter in the target machine, so that the machine would give
@@ -28,6 +29,7 @@ class CodeGenerator {
 
  private:
   llvm::TargetMachine& machine_;
+  const llvm::CodeGenFileType output_;
   bool has_changed_machine_ = false;
   llvm::SmallString<0> text_;
   llvm::raw_svector_ostream stream_{text_};

@@ -25,6 +25,7 @@ std::string WithoutDump(const std::string& message) {
 
 v1::Emit ObjectFormat(const v1::Options& options) {
   if (options.emit() == v1::EMIT_UNSPECIFIED) return v1::EMIT_BIN;
+  if (options.emit() == v1::EMIT_BUNDLE) return v1::EMIT_FATBIN;
   if (options.emit() != v1::EMIT_MLIR) return options.emit();
   const v1::Emit format = options.mlir().object_format();
   return format == v1::EMIT_UNSPECIFIED ? v1::EMIT_FATBIN : format;

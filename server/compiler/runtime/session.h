@@ -87,7 +87,8 @@ class Session : public Environment {
   mlir::ScopedDiagnosticHandler handler_;
 };
 
-// The form of each unit's object: `Options.emit`, or for EMIT_MLIR the embedded form.
+// The form of each unit's object: `Options.emit`, or for EMIT_MLIR the embedded form. A bundle
+// is made of what goes into fatbins.
 v1::Emit ObjectFormat(const v1::Options& options);
 
 // The source position that best stands for `location`, or null.

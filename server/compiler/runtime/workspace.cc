@@ -51,7 +51,7 @@ void Workspace::Tidy() {
     const bool needs_new_target = machine.generator->has_changed_machine();
     machine.generator.reset();
     if (needs_new_target) machine.target = MakeMachine(key.first);
-    machine.generator = std::make_unique<CodeGenerator>(*machine.target);
+    machine.generator = std::make_unique<CodeGenerator>(*machine.target, key.second);
   }
   idle_machines_.merge(used_machines_);
 }
@@ -80,22 +80,23 @@ mlir::MLIRContext& Workspace::TakeContext(bool bare) {
   return context_->get();
 }
 
-Workspace::Machine& Workspace::TakeMachine(const MachineSpec& spec, bool for_generator) {
-  if (auto idle = idle_machines_.extract({spec, for_generator})) {
+Workspace::Machine& Workspace::TakeMachine(const MachineSpec& spec, llvm::CodeGenFileType output) {
+  if (auto idle = idle_machines_.extract({spec, output})) {
     return used_machines_.insert(std::move(idle))->second;
   }
   Machine machine = {MakeMachine(spec)};
   machine.options = machine.target->Options;
-  if (for_generator) machine.generator = std::make_unique<CodeGenerator>(*machine.target);
-  return used_machines_.emplace(std::pair(spec, for_generator), std::move(machine))->second;
+  if (output != llvm::CodeGenFileType::Null)
+    machine.generator = std::make_unique<CodeGenerator>(*machine.target, output);
+  return used_machines_.emplace(std::pair(spec, output), std::move(machine))->second;
 }
 
 llvm::TargetMachine& Workspace::NewMachine(const MachineSpec& spec) {
-  return *TakeMachine(spec, /*for_generator=*/false).target;
+  return *TakeMachine(spec, llvm::CodeGenFileType::Null).target;
 }
 
-CodeGenerator& Workspace::NewGenerator(const MachineSpec& spec) {
-  return *TakeMachine(spec, /*for_generator=*/true).generator;
+CodeGenerator& Workspace::NewGenerator(const MachineSpec& spec, llvm::CodeGenFileType output) {
+  return *TakeMachine(spec, output).generator;
 }
 
 }  // namespace kiln

@@ -50,7 +50,8 @@ class Workspace {
   llvm::TargetMachine& NewMachine(const MachineSpec& spec);
 
   // The same for a code generator, which has a machine of its own.
-  CodeGenerator& NewGenerator(const MachineSpec& spec);
+  CodeGenerator& NewGenerator(const MachineSpec& spec,
+                              llvm::CodeGenFileType output = llvm::CodeGenFileType::AssemblyFile);
 
   // Keeps `object` until the next `Prepare` or `Tidy`, when the reply has been sent.
   template <typename T>
@@ -77,10 +78,10 @@ class Workspace {
     // Null unless the machine serves one.
     std::unique_ptr<CodeGenerator> generator;
   };
-  // By the spec, and by whether the machine serves a generator.
-  using Machines = std::multimap<std::pair<MachineSpec, bool>, Machine>;
+  // By the spec, and by what the machine's generator gives, which is `Null` if it has none.
+  using Machines = std::multimap<std::pair<MachineSpec, llvm::CodeGenFileType>, Machine>;
 
-  Machine& TakeMachine(const MachineSpec& spec, bool for_generator);
+  Machine& TakeMachine(const MachineSpec& spec, llvm::CodeGenFileType output);
 
   LibrarySlices libraries_;
   UserLibraries user_libraries_;

@@ -56,6 +56,17 @@ void AllowFastMath(llvm::Function& function) {
   }
 }
 
+// Only sums and products get the flag. On a division or a conversion it would allow more than
+// fused multiply-adds.
+void AllowFusing(llvm::Function& function) {
+  using Instruction = llvm::Instruction;
+  for (Instruction& instruction : llvm::instructions(function)) {
+    if (llvm::is_contained({Instruction::FAdd, Instruction::FSub, Instruction::FMul},
+                           instruction.getOpcode()))
+      instruction.setHasAllowContract(true);
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp module,
@@ -100,6 +111,7 @@ LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend,
       function.removeFnAttr("target-features");
     }
     if (session.options().fast_math()) AllowFastMath(function);
+    if (session.options().fp_contract()) AllowFusing(function);
   }
   if (failed(backend.Configure(module, locator))) return failure();
   return CheckModule(session, module, backend, locator);

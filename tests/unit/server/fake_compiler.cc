@@ -131,7 +131,7 @@ task::TaskResult JoinPieces(const task::Task& task, Host& host) {
   // What the daemon should have removed shows in the timings, or fails the unit.
   result.mutable_timings()->MergeFrom(join.divided().timings());
   *result.mutable_pieces() = join.divided().pieces();
-  std::string object = join.divided().join_state();
+  std::string object = join.divided().declared_kernels(0).name();
   for (const task::TaskResult& piece : join.pieces()) {
     object += " " + (piece.outputs().empty() ? v1::Outcome_Name(piece.outcome())
                                              : piece.outputs(0).data());
@@ -178,7 +178,7 @@ task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Hos
       piece.set_bitcode(std::string(text));
     }
     Say(result, v1::WARNING, "divided");
-    result.set_join_state("joined");
+    result.add_declared_kernels()->set_name("joined");
     return result;
   }
   v1::Output& output = *result.add_outputs();

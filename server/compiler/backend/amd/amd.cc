@@ -1,17 +1,19 @@
 #include "server/compiler/backend/amd/amd.h"
 
 #include "llvm/Config/llvm-config.h"
-#include "llvm/IR/Constants.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/TargetParser/TargetParser.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "server/compiler/backend/amd/block_sizes.h"
+#include "server/compiler/backend/amd/bundle.h"
+#include "server/compiler/backend/amd/descriptors.h"
 #include "server/compiler/backend/amd/libraries.h"
 #include "server/compiler/backend/amd/lowering.h"
 #include "server/compiler/backend/amd/metadata.h"
 #include "server/compiler/backend/amd/repairs.h"
 #include "server/compiler/backend/amd/settings.h"
 #include "server/compiler/backend/amd/tools.h"
+#include "server/compiler/backend/amd/versions.h"
 #include "server/compiler/backend/elf.h"
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/ir/address_spaces.h"
@@ -24,17 +26,39 @@ namespace AMDGPU = llvm::AMDGPU;
 using mlir::ROCDL::ROCDLTargetAttr;
 
 constexpr char kTriple[] = "amdgcn-amd-amdhsa";
-constexpr char kAbiFlag[] = "amdhsa_code_object_version";
 
-LogicalResult CheckAbi(llvm::StringRef chip, uint64_t abi, mlir::Location location) {
-  if (abi != 400 && abi != 500 && abi != 600) {
-    return mlir::emitError(location) << "ABI " << abi << " is unknown; use 400, 500 or 600";
-  }
-  if (chip.ends_with("generic") && abi != 600) {
-    return mlir::emitError(location)
-           << chip << " needs ABI 600 (code object version 6), not " << abi;
-  }
-  return success();
+bool AnyCall(const llvm::Module& module, llvm::function_ref<bool(const llvm::CallBase&)> test) {
+  return llvm::any_of(module, [&](const llvm::Function& function) {
+    return llvm::any_of(llvm::instructions(function), [&](const llvm::Instruction& instruction) {
+      const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+      return call != nullptr && test(*call);
+    });
+  });
+}
+
+// Whether the call gives one of AMD's instructions a modifier, which LLVM encodes unchecked.
+bool SetsModifier(const llvm::CallBase& call) {
+  return call.getCalledOperand()->getName().starts_with(kAmd.intrinsic_prefix) &&
+         llvm::any_of(call.args(), [&](const llvm::Use& argument) {
+           return call.paramHasAttr(argument.getOperandNo(), llvm::Attribute::ImmArg) &&
+                  !llvm::cast<llvm::Constant>(argument)->isNullValue();
+         });
+}
+
+// Writing the object directly saves printing the assembly and parsing it. But only the parser
+// refuses instructions that the chip lacks, so it still gets any module whose author can have
+// chosen instructions, modifiers, features or sections. It also builds the tables of debug
+// information in another way.
+bool NeedsAssemblerChecks(const llvm::Module& module) {
+  return !module.getModuleInlineAsm().empty() || !module.debug_compile_units().empty() ||
+         llvm::any_of(module.global_objects(), std::mem_fn(&llvm::GlobalObject::hasSection)) ||
+         llvm::any_of(module.getFunctionDefs(),
+                      [](const llvm::Function& function) {
+                        return function.hasFnAttribute("target-features");
+                      }) ||
+         AnyCall(module, [](const llvm::CallBase& call) {
+           return call.isInlineAsm() || SetsModifier(call);
+         });
 }
 
 class AmdBackend : public Backend {
@@ -65,21 +89,7 @@ class AmdBackend : public Backend {
       MoveAllocasToStack(function);
       if (session_.options().fast_math()) KeepDivisionsDefined(function);
     }
-    auto* own =
-        llvm::mdconst::dyn_extract_or_null<llvm::ConstantInt>(module.getModuleFlag(kAbiFlag));
-    if (own == nullptr) {
-      module.addModuleFlag(llvm::Module::Error, kAbiFlag, controls_.abi);
-    } else if (own->getLimitedValue() != controls_.abi) {
-      // The target's ABI is 600 both by choice and by default; the module's is a choice.
-      if (controls_.abi != 600) {
-        return mlir::emitError(session_.location)
-               << "the target's ABI is " << controls_.abi << ", and the module's " << kAbiFlag
-               << " is " << own->getLimitedValue();
-      }
-      if (failed(CheckAbi(machine.chip, own->getLimitedValue(), session_.location)))
-        return failure();
-      controls_.abi = own->getLimitedValue();
-    }
+    SettleModuleAbi(session_, module, machine.chip, controls_.abi);
     return failure(session_.has_errors());
   }
 
@@ -111,18 +121,21 @@ class AmdBackend : public Backend {
     return symbol.getAddressSpace() == kSharedSpace;
   }
 
-  std::string GenerateCode(llvm::Module& module) override {
+  std::string GenerateCode(llvm::Module& module, bool needs_text) override {
     generated_from = &module;
-    return session_.workspace.NewGenerator(machine).Run(module);
+    skips_assembler_ = !needs_text && !NeedsAssemblerChecks(module);
+    const auto output =
+        skips_assembler_ ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    return session_.workspace.NewGenerator(machine, output).Run(module);
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
     const std::vector flags = {machine.triple, machine.chip, machine.features};
     task::Assembled assembled = session_.AssembleOnce(assembly, flags, [&] {
       task::Assembled made;
-      FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
+      FailureOr<Object> relocatable = AssemblePiece(assembly, locator);
       if (failed(relocatable)) return made;
-      LinkResult linked = LinkHsaco(session_, {std::move(*relocatable)});
+      LinkResult linked = LinkHsaco(session_, {std::move(relocatable->bytes)});
       made.set_object(std::move(linked.hsaco));
       made.set_log(std::move(linked.log));
       return made;
@@ -135,6 +148,8 @@ class AmdBackend : public Backend {
     if (!object)
       return mlir::emitError(session_.location)
              << "the assembly must have exactly one .amdgpu_metadata block";
+    if (generated_from == nullptr && failed(CheckStatedFigures(*object, machine.chip, locator)))
+      return failure();
     return std::move(*object);
   }
 
@@ -151,18 +166,14 @@ class AmdBackend : public Backend {
 
   bool CanDivide(const llvm::Module& module, task::Piece& piece) const override {
     // Inline assembly can define macros and symbols for the kernels that follow.
-    const bool has_assembly = llvm::any_of(module, [](const llvm::Function& function) {
-      return llvm::any_of(llvm::instructions(function), [](const llvm::Instruction& instruction) {
-        const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
-        return call != nullptr && call->isInlineAsm();
-      });
-    });
+    const bool has_assembly = AnyCall(module, std::mem_fn(&llvm::CallBase::isInlineAsm));
     piece.set_target_attribute(Printed(ROCDLTargetAttr::get(
         &session_.context, machine.opt_level, machine.triple, machine.chip, machine.features)));
     return !has_assembly;
   }
 
   FailureOr<Object> AssemblePiece(const std::string& assembly, Locator& locator) override {
+    if (skips_assembler_) return Object{assembly};
     FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
     if (failed(relocatable)) return failure();
     return Object{std::move(*relocatable)};
@@ -177,13 +188,11 @@ class AmdBackend : public Backend {
     return linked.log.empty() ? ReadHsaco(std::move(linked.hsaco), nullptr) : std::nullopt;
   }
 
-  FailureOr<std::string> Fatbin(const std::string&, const std::string& object) override {
-    return object;
-  }
-
  private:
   Session& session_;
   AmdControls controls_;
+  // `GenerateCode` has given a relocatable object in place of assembly.
+  bool skips_assembler_ = false;
 };
 
 // The wave size that the code will have. Upstream's flag only configures the libraries.
@@ -266,10 +275,12 @@ const VendorTraits kAmd = {
     .runs_older_code = false,
     .library_metadata_to_drop = {"opencl.ocl.version", "llvm.ident"},
     .states_figures_from = v1::ISA,
+    .block_range_attribute = "amdgpu-flat-work-group-size",
     .assembly_extension = "s",
     .object_extension = "hsaco",
-    .fatbin_extension = "hsaco",
-    .fatbin_holds_assembly = false,
+    .bundle_extension = "hipfb",
+    .bundle_holds_assembly = false,
+    .make_bundle = MakeOffloadBundle,
     .describes_kernels_in_mlir = true,
     .trial = {"gfx942", "__ocml_exp_f32"},
 };
@@ -320,11 +331,9 @@ std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute attrib
     EmitUnknownChip(location, chip, AmdChips());
     return nullptr;
   }
-  unsigned abi = 0;
-  (void)target.getAbi().getAsInteger(10, abi);
+  const FailureOr<unsigned> abi = ChooseAbi(session, target, chip, location);
   const auto features = ParseFeatures(feature_text, *tables, location);
-  if (failed(features) || failed(CheckModeFeatures(chip, *features, location)) ||
-      failed(CheckAbi(chip, abi, location))) {
+  if (failed(features) || failed(CheckModeFeatures(chip, *features, location)) || failed(abi)) {
     return nullptr;
   }
   const FailureOr<unsigned> wave_size = FindWaveSize(target, chip, *features, location);
@@ -338,7 +347,7 @@ std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute attrib
   const v1::Options& options = session.options();
   const bool fast = target.hasFastMath();
   auto backend = std::make_unique<AmdBackend>(
-      session, AmdControls{.abi = abi,
+      session, AmdControls{.abi = *abi,
                            .wave64 = *wave_size == 64,
                            .finite_only = fast || target.hasFiniteOnly(),
                            .flush_denormals = fast || target.hasDaz() || options.flush_to_zero(),
@@ -351,7 +360,7 @@ std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute attrib
   backend->label = name + target.getChip().drop_front(chip.size()).str();
   backend->attribute =
       ROCDLTargetAttr::get(&session.context, level, target.getTriple(), chip, feature_text,
-                           target.getAbi(), target.getFlags(), target.getLink());
+                           std::to_string(*abi), target.getFlags(), target.getLink());
   backend->machine = {target.getTriple().str(), name, feature_text, level};
   backend->subgroup_size = *wave_size;
   // A grid's size is given in threads, in 32 bits.

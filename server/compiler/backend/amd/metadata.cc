@@ -34,6 +34,25 @@ uint64_t Number(msgpack::DocNode node) {
   return node.getKind() == msgpack::Type::UInt ? node.getUInt() : 0;
 }
 
+void ReadLaunchFacts(msgpack::MapDocNode kernel, v1::KernelReport& report) {
+  report.set_subgroup_size(Number(kernel[".wavefront_size"]));
+  report.set_max_block_threads(Number(kernel[".max_flat_workgroup_size"]));
+  for (const msgpack::DocNode size : kernel[".reqd_workgroup_size"].getArray(true))
+    report.add_required_block_size(Number(size));
+  for (msgpack::DocNode node : kernel[".args"].getArray(true)) {
+    msgpack::MapDocNode argument = node.getMap(true);
+    msgpack::DocNode kind_node = argument[".value_kind"];
+    const llvm::StringRef kind =
+        !kind_node.isEmpty() && kind_node.isString() ? kind_node.getString() : "";
+    if (kind == "dynamic_shared_pointer" || kind == "hidden_dynamic_lds_size")
+      report.set_uses_dynamic_shared(true);
+    if (kind.starts_with("hidden_")) continue;
+    v1::Parameter& parameter = *report.add_parameters();
+    parameter.set_offset(Number(argument[".offset"]));
+    parameter.set_size(Number(argument[".size"]));
+  }
+}
+
 // The metadata counts the registers, stack and shared memory of a kernel's callees, but neither
 // their code nor their spills.
 void CountCallees(const llvm::Module& source, const llvm::StringMap<uint64_t>& sizes,
@@ -139,6 +158,7 @@ std::optional<Object> ReadHsaco(std::string hsaco, const llvm::Module* source) {
     report.set_unbounded_stack(Number(kernel[".uses_dynamic_stack"]) != 0);
     report.set_shared_bytes(Number(kernel[".group_segment_fixed_size"]));
     report.set_code_bytes(sizes.lookup(name));
+    ReadLaunchFacts(kernel, report);
   }
   if (source != nullptr) CountCallees(*source, sizes, object);
   return object;

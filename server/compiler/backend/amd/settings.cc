@@ -1,5 +1,7 @@
 #include "server/compiler/backend/amd/settings.h"
 
+#include <re2/re2.h>
+
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -63,6 +65,14 @@ std::string AmdTargetId(const llvm::Function& function) {
   if (ChipHas(chip, AMDGPU::FEATURE_WAVE32) && WaveSizeOf(function, chip) == 64)
     id += ":wavefrontsize64+";
   return id;
+}
+
+std::string AmdTargetId(const std::string& assembly) {
+  static const RE2 target(R"re((?m)^[ \t]*\.amdgcn_target\s+"[^"]*?-(gfx[^"]*)")re", RE2::Latin1);
+  static const RE2 wave64(R"((?m)^[ \t]*\.amdhsa_wavefront_size32\s+0\b)", RE2::Latin1);
+  std::string id;
+  if (!RE2::PartialMatch(assembly, target, &id)) return "";
+  return RE2::PartialMatch(assembly, wave64) ? id + ":wavefrontsize64+" : id;
 }
 
 LogicalResult AdoptAmdSettings(const llvm::Module& module, unsigned wave_size, MachineSpec& machine,

@@ -2,7 +2,8 @@
 
 #include <re2/re2.h>
 
-#include "server/compiler/backend/elf.h"
+#include "server/compiler/backend/nvidia/cubin.h"
+#include "server/compiler/backend/nvidia/ptx_calls.h"
 #include "server/compiler/ir/call_graph.h"
 
 namespace kiln {
@@ -30,25 +31,49 @@ struct Figures {
   uint64_t whole_stack = 0;
 };
 
-llvm::StringMap<uint64_t> CodeSizes(const std::string& cubin) {
-  llvm::StringMap<uint64_t> sizes;
-  const std::optional<Elf> elf = OpenElf(cubin);
-  if (!elf) return sizes;
-  for (const llvm::object::SectionRef section : elf->sections()) {
-    llvm::StringRef name = llvm::expectedToOptional(section.getName()).value_or("");
-    if (name.consume_front(".text.")) sizes[name] = section.getSize();
+// A block's warps are spread over four files of 16,384 registers, which a thread takes in eights.
+uint32_t MaxThreadsWith(uint64_t registers) {
+  const uint64_t for_each_warp = kWarpSize * llvm::alignTo(std::max<uint64_t>(registers, 1), 8);
+  return 4 * (16384 / for_each_warp) * kWarpSize;
+}
+
+// What a kernel reaches, from its IR if it has any, and else from the PTX.
+class Reaches {
+ public:
+  explicit Reaches(const PtxSource& source) : source_(source) {}
+
+  PtxReach Of(const std::string& name) {
+    const llvm::Function* kernel =
+        source_.module != nullptr ? source_.module->getFunction(name) : nullptr;
+    // One that inline assembly defines is not in the module.
+    if (kernel == nullptr) {
+      if (!ptx_calls_) ptx_calls_.emplace(source_.ptx);
+      return ptx_calls_->From(name);
+    }
+    PtxReach reach = {.has_unbounded_stack = ir_calls_.HasUnboundedStack(*kernel)};
+    const Functions reached = ir_calls_.Reach(*kernel);
+    for (const llvm::Function* callee : llvm::drop_begin(reached))
+      reach.callees.push_back(SymbolName(*callee));
+    return reach;
   }
-  return sizes;
+
+ private:
+  const PtxSource& source_;
+  CallGraph ir_calls_;
+  std::optional<PtxCallGraph> ptx_calls_;
+};
+
+// Whether this part of the log has an error or a warning.
+bool HasDiagnostic(llvm::StringRef text) {
+  return text.contains("error   :") || text.contains("warning :") || text.contains("fatal   :") ||
+         text.contains("Performance Loss");
 }
 
 }  // namespace
 
 void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& session,
                         Locator& locator) {
-  if (!log.contains("error") && !log.contains("warning") && !log.contains("fatal") &&
-      !log.contains("Loss")) {
-    return;
-  }
+  if (!HasDiagnostic(log)) return;
   static const RE2 message(R"(ptxas (?:.*?line (\d+); )?(error|fatal|warning|info)\s*: (.*))",
                            RE2::Latin1);
   static const RE2 function_name(R"((?:function|entry) '?([\w$]+))", RE2::Latin1);
@@ -60,8 +85,8 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
     std::string number;
     std::string kind;
     std::string text;
-    if (!RE2::FullMatch(line.str(), message, &number, &kind, &text)) continue;
-    if (kind == "info" && text.find("Performance Loss") == std::string::npos) continue;
+    if (!HasDiagnostic(line) || !RE2::FullMatch(line.str(), message, &number, &kind, &text))
+      continue;
     if (text.starts_with("Ptx assembly aborted") && session.has_errors()) continue;
     const v1::Severity severity = kind == "error" || kind == "fatal" ? v1::ERROR : v1::WARNING;
     if (++count > kMaxMessages && (severity == v1::WARNING || session.has_errors())) continue;
@@ -81,7 +106,7 @@ void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& se
   }
 }
 
-void ReadKernelReports(llvm::StringRef log, const ReportSources& sources, Object& object) {
+void ReadKernelReports(llvm::StringRef log, const PtxSource& source, Object& object) {
   llvm::StringMap<Figures> figures;
   Figures* current = nullptr;
   for (const llvm::StringRef line : llvm::split(log, '\n')) {
@@ -97,54 +122,44 @@ void ReadKernelReports(llvm::StringRef log, const ReportSources& sources, Object
       current->whole_stack = Figure(line, " bytes cumulative stack size").value_or(0);
     }
   }
-  // Of assembly that a hook wrote, nothing is known but what its text holds.
-  static const RE2 grows_stack(R"(\b(call|alloca)\b)", RE2::Latin1);
-  const bool may_call = sources.module == nullptr && RE2::PartialMatch(sources.ptx, grows_stack);
-  const llvm::StringMap<uint64_t> sizes = CodeSizes(object.bytes);
-  CallGraph calls;
-  for (const std::string& name : CubinKernels(object.bytes)) {
-    const Figures own = figures.lookup(name);
-    const llvm::Function* kernel =
-        sources.module != nullptr ? sources.module->getFunction(name) : nullptr;
-    // One that inline assembly defines is not in the module.
-    const bool has_unknown_callees = kernel == nullptr && (may_call || sources.module != nullptr);
-    v1::KernelReport& report = object.kernels.emplace_back();
-    report.set_unbounded_stack(kernel != nullptr ? calls.HasUnboundedStack(*kernel)
-                                                 : has_unknown_callees);
+  object.kernels = ReadCubinKernels(object.bytes);
+  Reaches reaches(source);
+  for (v1::KernelReport& report : object.kernels) {
+    const Figures own = figures.lookup(report.name());
+    const PtxReach reach = reaches.Of(report.name());
     uint64_t spills = own.spills.value_or(0);
-    for (const llvm::Function* callee : kernel != nullptr ? calls.Reach(*kernel) : Functions()) {
-      if (callee != kernel) spills += figures.lookup(SymbolName(*callee)).spills.value_or(0);
-    }
-    report.set_name(name);
+    for (const std::string& callee : reach.callees)
+      spills += figures.lookup(callee).spills.value_or(0);
     report.set_registers(own.registers.value_or(0));
     report.set_spill_bytes(spills);
     report.set_stack_bytes(std::max(own.frame.value_or(0), own.whole_stack));
+    report.set_unbounded_stack(reach.has_unbounded_stack);
     report.set_shared_bytes(own.shared);
-    report.set_code_bytes(sizes.lookup(name));
+    report.set_uses_dynamic_shared(reach.uses_dynamic_shared);
+    report.set_max_block_threads(
+        std::min(report.max_block_threads(), MaxThreadsWith(report.registers())));
     // In relocatable code, it is the linker that adds up what a kernel and its callees need.
-    if (!own.frame || !own.spills || !own.registers || !sizes.contains(name) ||
-        sources.is_relocatable) {
+    if (!own.frame || !own.spills || !own.registers || report.code_bytes() == 0 ||
+        source.is_relocatable) {
       for (const char* figure :
            {"registers", "spill_bytes", "stack_bytes", "shared_bytes", "code_bytes"}) {
         report.add_unknown_figures(figure);
       }
-    } else if (has_unknown_callees) {
-      report.add_unknown_figures("spill_bytes");
     }
   }
 }
 
-std::vector<std::string> CubinKernels(const std::string& cubin) {
-  constexpr uint8_t kEntryPoint = 0x10;
-  std::vector<std::string> names;
-  const std::optional<Elf> elf = OpenElf(cubin);
-  if (!elf) return names;
-  for (const llvm::object::ELFSymbolRef symbol : elf->symbols()) {
-    if (symbol.getELFType() == llvm::ELF::STT_FUNC && (symbol.getOther() & kEntryPoint) != 0) {
-      names.push_back(llvm::expectedToOptional(symbol.getName()).value_or("").str());
-    }
+std::string FiguresInLog(llvm::StringRef log) {
+  std::string figures;
+  for (llvm::StringRef line : llvm::split(log, '\n')) {
+    // The library marks a line that continues the one before. The program ptxas does not.
+    line.consume_front("ptxas         . ");
+    line = line.trim('\0');
+    // A time would make equal requests give different results.
+    if (!line.empty() && !HasDiagnostic(line) && !line.contains(": Compile time = "))
+      figures.append(line).append("\n");
   }
-  return names;
+  return figures;
 }
 
 }  // namespace kiln

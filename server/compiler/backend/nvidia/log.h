@@ -13,7 +13,7 @@ namespace kiln {
 void ReportAssemblerLog(llvm::StringRef log, const std::string& ptx, Session& session,
                         Locator& locator);
 
-struct ReportSources {
+struct PtxSource {
   const std::string& ptx;
   // What the PTX was generated from, or null.
   const llvm::Module* module;
@@ -21,9 +21,10 @@ struct ReportSources {
 };
 
 // Gives `object` a report for each of the kernels in its bytes.
-void ReadKernelReports(llvm::StringRef log, const ReportSources& sources, Object& object);
+void ReadKernelReports(llvm::StringRef log, const PtxSource& source, Object& object);
 
-std::vector<std::string> CubinKernels(const std::string& cubin);
+// See `v1::Output::assembler_log`.
+std::string FiguresInLog(llvm::StringRef log);
 
 }  // namespace kiln
 

@@ -2,18 +2,21 @@
 
 #include <re2/re2.h>
 
+#include "common/ptxas_flags.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "server/compiler/backend/elf.h"
-#include "server/compiler/backend/nvidia/flags.h"
+#include "server/compiler/backend/nvidia/cubin.h"
 #include "server/compiler/backend/nvidia/log.h"
 #include "server/compiler/backend/nvidia/lowering.h"
 #include "server/compiler/backend/nvidia/repairs.h"
+#include "server/compiler/backend/nvidia/targets.h"
 #include "server/compiler/backend/nvidia/tools.h"
 #include "server/compiler/backend/target_checks.h"
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/ir/kernels.h"
 #include "server/compiler/ir/link.h"
 #include "server/compiler/locate/line_tables.h"
+#include "server/compiler/locate/ptx_syntax.h"
 #include "server/compiler/runtime/names.h"
 
 namespace kiln {
@@ -21,7 +24,6 @@ namespace {
 
 using mlir::NVVM::NVVMTargetAttr;
 
-constexpr char kTriple[] = "nvptx64-nvidia-cuda";
 constexpr uint64_t kMaxStackBytes = 512 << 10;
 // With fewer kernels, the assembler's threads cost more than they save.
 constexpr size_t kMinKernelsForThreads = 8;
@@ -29,29 +31,6 @@ constexpr size_t kMinKernelsForThreads = 8;
 constexpr size_t kMaxKernelsForThreads = 400;
 constexpr size_t kMaxBytesForThreads = size_t{4} << 20;
 constexpr char kLibdevice[] = "libdevice.10.bc";
-
-const llvm::MCSubtargetInfo& Tables() {
-  static const llvm::MCSubtargetInfo* const tables = SubtargetTables(kTriple).release();
-  return *tables;
-}
-
-// The newest PTX version that both LLVM and the assembler know, as "+ptx90".
-std::string NewestPtxFeature() {
-  std::vector<unsigned> versions;
-  for (const llvm::SubtargetFeatureKV& feature : Tables().getAllProcessorFeatures()) {
-    llvm::StringRef name = feature.Key;
-    unsigned version = 0;
-    if (name.consume_front("ptx") && !name.getAsInteger(10, version)) versions.push_back(version);
-  }
-  llvm::sort(versions, std::greater());
-  const auto accepted = llvm::find_if(versions, AssemblerKnowsPtx);
-  return "+ptx" + std::to_string(accepted == versions.end() ? versions.front() : *accepted);
-}
-
-const std::string& DefaultFeatures() {
-  static const std::string* const features = new std::string(NewestPtxFeature());
-  return *features;
-}
 
 // What the driver supplies when it loads a cubin, with the type of each.
 const llvm::StringMap<std::string>& DriverFunctions() {
@@ -76,14 +55,7 @@ class NvidiaBackend : public Backend {
       : session_(session), flags_(std::move(flags)), line_info_(session.options().line_info()) {}
 
   std::string Describe() const override {
-    // The version may be the chip's default, which only the PTX itself tells.
-    llvm::LLVMContext context;
-    llvm::Module empty("", context);
-    empty.setDataLayout(machine.DataLayout());
-    const std::string ptx = session_.workspace.NewGenerator(machine).Run(empty);
-    const llvm::StringRef version =
-        llvm::StringRef(ptx).split(".version ").second.split('\n').first;
-    return label + " with PTX version " + version.str();
+    return label + " with PTX version " + DescribePtxVersion(session_.workspace, machine);
   }
 
   BlockSizes DeclaredBlockSizes(mlir::Operation* kernel) const override {
@@ -112,8 +84,17 @@ class NvidiaBackend : public Backend {
     return llvm::cast<NVVMTargetAttr>(attribute).verifyTarget(module);
   }
 
-  LogicalResult AdoptSettings(const llvm::Module& module, Locator&) override {
+  LogicalResult AdoptSettings(const llvm::Module& module, Locator& locator) override {
     machine.short_pointers = module.getDataLayout().getPointerSizeInBits(kSharedSpace) == 32;
+    // An input in LLVM IR has no target to ask for a PTX version. Its functions do.
+    if (locator.llvm_input == nullptr || !session_.options().ptx_version().empty())
+      return success();
+    unsigned wanted = 0;
+    for (const llvm::Function& function : module.getFunctionDefs()) {
+      wanted = std::max(
+          wanted, PtxVersionIn(function.getFnAttribute("target-features").getValueAsString()));
+    }
+    if (wanted != 0) machine.features = NearestPtxFeature(session_.workspace, machine.chip, wanted);
     return success();
   }
 
@@ -154,7 +135,7 @@ class NvidiaBackend : public Backend {
            symbol.getAddressSpace() == kSharedSpace || MakesRelocatable(flags_);
   }
 
-  std::string GenerateCode(llvm::Module& module) override {
+  std::string GenerateCode(llvm::Module& module, bool) override {
     generated_from = &module;
     LimitDebugInfo(module);
     if (!session_.options().unordered_atomics()) FenceAtomics(module, session_.workspace, machine);
@@ -165,7 +146,10 @@ class NvidiaBackend : public Backend {
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
-    const size_t kernels = generated_from != nullptr ? KernelNames(*generated_from).size() : 0;
+    const size_t kernels = generated_from != nullptr
+                               ? KernelNames(*generated_from).size()
+                               : llvm::count_if(FindPtxFunctions(assembly),
+                                                std::mem_fn(&Listing::Function::is_kernel));
     // The cubin notes the number of threads, so that must not depend on the server.
     const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
                           assembly.size() <= kMaxBytesForThreads;
@@ -176,16 +160,15 @@ class NvidiaBackend : public Backend {
                                                        const std::string& original) const override {
     if (!IsSameKindOfElf(bytes, original, llvm::ELF::EF_CUDA_SM_MASK)) return std::nullopt;
     llvm::StringSet<> names;
-    names.insert_range(CubinKernels(bytes));
+    for (const v1::KernelReport& kernel : ReadCubinKernels(bytes)) names.insert(kernel.name());
     return names;
   }
 
   bool CanDivide(const llvm::Module& module, task::Piece& piece) const override {
+    // The assembler's log is to be that of the whole module.
+    if (IsVerbose(flags_)) return false;
     // Dynamic shared memory changes how much is reserved for the module's other kernels.
-    if (llvm::any_of(module.globals(), [](const llvm::GlobalVariable& variable) {
-          return variable.isDeclaration() && !variable.use_empty();
-        }))
-      return false;
+    if (HasExternalVariables(module)) return false;
     piece.set_target_attribute(Printed(NVVMTargetAttr::get(
         &session_.context, machine.opt_level, machine.triple, machine.chip, machine.features)));
     v1::Options& options = *piece.mutable_options();
@@ -211,25 +194,22 @@ class NvidiaBackend : public Backend {
                               llvm::any_of(linked.kernels, [](const v1::KernelReport& kernel) {
                                 return kernel.stack_bytes() > 0;
                               });
-    if (loses_frames || CubinKernels(linked.bytes).size() != linked.kernels.size())
+    if (loses_frames || ReadCubinKernels(linked.bytes).size() != linked.kernels.size())
       return std::nullopt;
     return linked;
-  }
-
-  FailureOr<std::string> Fatbin(const std::string& assembly, const std::string& object) override {
-    return MakeFatbin(session_, machine.chip, assembly, object);
   }
 
  private:
   FailureOr<Object> AssembleWith(const char* extra_flag, const std::string& assembly,
                                  Locator& locator) {
-    std::vector<std::string> flags = {"-arch", machine.chip, "--opt-level",
-                                      std::to_string(machine.opt_level)};
+    std::vector<std::string> flags = {"-arch", machine.chip};
+    if (!ChoosesOptLevel(flags_))
+      flags.insert(flags.end(), {"--opt-level", std::to_string(machine.opt_level)});
     if (line_info_) flags.emplace_back("-lineinfo");
     llvm::append_range(flags, flags_);
     if (extra_flag != nullptr) flags.emplace_back(extra_flag);
     FailureOr<Object> object =
-        AssemblePtx(session_, assembly, std::move(flags), generated_from, locator);
+        AssemblePtx(session_, {assembly, generated_from, MakesRelocatable(flags_)}, flags, locator);
     if (failed(object)) return failure();
     for (const v1::KernelReport& kernel : object->kernels) {
       if (kernel.stack_bytes() <= kMaxStackBytes) continue;
@@ -271,35 +251,6 @@ int64_t SharedKibibytes(unsigned capability) {
   return capability >= 90 && capability < 120 ? 227 : 99;
 }
 
-LogicalResult CheckChipAndFeatures(NVVMTargetAttr target, mlir::Location location) {
-  const llvm::Triple triple(target.getTriple());
-  if (triple.getArch() != llvm::Triple::nvptx64 || triple.getOS() == llvm::Triple::NVCL) {
-    return mlir::emitError(location) << "triple '" << target.getTriple()
-                                     << "' is not valid for #nvvm.target; use '" << kTriple << "'";
-  }
-  if (!llvm::is_contained(NvidiaChips(), target.getChip())) {
-    EmitUnknownChip(location, target.getChip(), NvidiaChips());
-    return failure();
-  }
-  for (const llvm::StringRef feature : llvm::split(target.getFeatures(), ',')) {
-    if (feature.starts_with("+ptx") && feature.compare_numeric(DefaultFeatures()) > 0) {
-      return mlir::emitError(location)
-             << "feature '" << feature
-             << "' asks for a newer PTX version than this server has; its newest is '"
-             << DefaultFeatures() << "'";
-    }
-  }
-  const auto features = ParseFeatures(target.getFeatures(), Tables(), location);
-  if (failed(features)) return failure();
-  for (const auto& [name, on] : *features) {
-    if (on && name.starts_with("sm_") && !target.getChip().starts_with(name)) {
-      return mlir::emitError(location)
-             << "feature '+" << name << "' contradicts chip '" << target.getChip() << "'";
-    }
-  }
-  return success();
-}
-
 FailureOr<std::vector<std::string>> CollectFlags(Session& session, NVVMTargetAttr target,
                                                  mlir::Location location) {
   const auto& requested = session.options().assembler_flags();
@@ -314,7 +265,28 @@ FailureOr<std::vector<std::string>> CollectFlags(Session& session, NVVMTargetAtt
       flags.push_back(text.str());
     }
   }
-  return CheckAssemblerFlags(flags, location);
+  absl::StatusOr<std::vector<std::string>> checked = CheckAssemblerFlags(flags);
+  if (!checked.ok()) return mlir::emitError(location) << std::string(checked.status().message());
+  return *std::move(checked);
+}
+
+// Newer chips can compile the PTX of an older one, unless that has a suffix such as "a". So if the
+// newest PTX has one, the fatbin also gets the newest that has none.
+FailureOr<std::string> BundleCubins(Session& session, const BundleParts& parts) {
+  std::vector<FatbinEntry> entries;
+  FatbinEntry newest;
+  FatbinEntry newest_portable;
+  for (const task::BundlePart& part : parts) {
+    entries.push_back({part.target(), &part.object()});
+    const FatbinEntry ptx = {ChipOfPtx(part.assembly()), &part.assembly(), /*is_ptx=*/true};
+    const llvm::StringRef chip = ptx.chip;
+    if (chip.compare_numeric(newest.chip) > 0) newest = ptx;
+    if (chip.compare_numeric(newest_portable.chip) > 0 && llvm::isDigit(chip.back()))
+      newest_portable = ptx;
+  }
+  if (newest_portable.code != nullptr) entries.push_back(newest_portable);
+  if (newest.chip != newest_portable.chip) entries.push_back(newest);
+  return MakeFatbin(session, entries);
 }
 
 }  // namespace
@@ -332,44 +304,18 @@ const VendorTraits kNvidia = {
     .states_figures_from = v1::OBJECT,
     .assembly_extension = "ptx",
     .object_extension = "cubin",
-    .fatbin_extension = "fatbin",
-    .fatbin_holds_assembly = true,
+    .bundle_extension = "fatbin",
+    .bundle_holds_assembly = true,
+    .make_bundle = BundleCubins,
     .describes_kernels_in_mlir = false,
     .trial = {"sm_90", "__nv_expf"},
 };
 
-const std::vector<std::string>& NvidiaChips() {
-  static const auto* const chips = [] {
-    auto* names = new std::vector<std::string>;
-    for (const auto& chip : Tables().getAllProcessorDescriptions()) names->emplace_back(chip.Key);
-    // The oldest last, since of equally near names the first is suggested.
-    llvm::sort(*names, [](llvm::StringRef a, llvm::StringRef b) {
-      const auto is_old = [](llvm::StringRef chip) { return chip.compare_numeric("sm_75") < 0; };
-      return is_old(a) != is_old(b) ? is_old(b) : a.compare_numeric(b) < 0;
-    });
-    return names;
-  }();
-  return *chips;
-}
-
-bool NvidiaCodeRunsOn(llvm::StringRef target, llvm::StringRef chip, bool as_ptx) {
-  const unsigned made_for = ComputeCapability(target);
-  const unsigned own = ComputeCapability(chip);
-  // The suffix "a" ties code to one chip, and "f" to its family.
-  if (made_for == 0 || target.ends_with("a")) return own == made_for;
-  return own >= made_for && (own / 10 == made_for / 10 || (as_ptx && !target.ends_with("f")));
-}
-
-mlir::Attribute NvidiaTargetForChip(Session& session, llvm::StringRef chip) {
-  if (!llvm::is_contained(NvidiaChips(), chip)) return nullptr;
-  session.context.loadDialect<mlir::NVVM::NVVMDialect>();
-  return NVVMTargetAttr::get(&session.context, 2, kTriple, chip, DefaultFeatures());
-}
-
 std::unique_ptr<Backend> MakeNvidiaBackend(Session& session, mlir::Attribute attribute,
                                            mlir::Location location) {
-  const auto target = llvm::cast<NVVMTargetAttr>(attribute);
-  if (failed(CheckChipAndFeatures(target, location))) return nullptr;
+  const NVVMTargetAttr target =
+      SettleNvidiaTarget(session, llvm::cast<NVVMTargetAttr>(attribute), location);
+  if (!target) return nullptr;
   auto flags = CollectFlags(session, target, location);
   auto libraries = FindLinkFiles(session, target.getLink(), location);
   if (failed(flags) || failed(libraries)) return nullptr;
@@ -406,6 +352,7 @@ v1::Vendor DescribeNvidia(Workspace& workspace) {
   v1::Vendor vendor;
   vendor.set_name(kNvidia.name.str());
   vendor.set_tools(AssemblerVersion());
+  vendor.set_assembler_release(AssemblerRelease());
   if (vendor.tools().empty() || !workspace.libraries().Has(kLibdevice)) {
     vendor.set_missing(std::string(vendor.tools().empty() ? "nvPTXCompiler, nvJitLink and nvFatbin"
                                                           : "libdevice") +

@@ -4,10 +4,9 @@
 #include <nvJitLink.h>
 #include <nvPTXCompiler.h>
 
+#include "common/ptxas_flags.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "server/compiler/backend/nvidia/flags.h"
-#include "server/compiler/backend/nvidia/log.h"
 
 namespace kiln {
 namespace {
@@ -55,6 +54,16 @@ std::string AssemblerVersion() {
   return llvm::formatv("nvPTXCompiler, nvJitLink and nvFatbin {0}.{1}", major, minor);
 }
 
+std::string AssemblerRelease() {
+  // The library's interface leaves out the patch level, but each cubin notes it.
+  const std::string cubin = RunAssembler(".version 7.8\n.target sm_90\n", {"-arch", "sm_90"}).cubin;
+  const size_t start = cubin.find("Cuda compilation tools");
+  if (start != std::string::npos) return cubin.substr(start, cubin.find('\0', start) - start);
+  // An older release's cubins may have no such note.
+  const std::string version = llvm::StringRef(AssemblerVersion()).rsplit(' ').second.str();
+  return "Cuda compilation tools, release " + version + ", V" + version + ".0";
+}
+
 bool AssemblerKnowsChip(const std::string& chip) {
   // Options are read first, so a bad last one ends the run before any real work.
   return RunAssembler(" ", {"-arch", chip, "--no-such-flag"}).errors.find("'" + chip + "'") ==
@@ -67,15 +76,15 @@ bool AssemblerKnowsPtx(unsigned version) {
   return RunAssembler(ptx, {"-arch", "sm_90"}).status == NVPTXCOMPILE_SUCCESS;
 }
 
-FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
-                              std::vector<std::string> flags, const llvm::Module* source,
-                              Locator& locator) {
-  if (!llvm::is_contained(flags, "-v") && !llvm::is_contained(flags, "--verbose")) {
-    flags.emplace_back("-v");
-  }
+FailureOr<Object> AssemblePtx(Session& session, const PtxSource& source,
+                              const std::vector<std::string>& flags, Locator& locator) {
+  const std::string& ptx = source.ptx;
+  // The reports come from what this flag prints.
+  std::vector<std::string> verbose = flags;
+  if (!IsVerbose(flags)) verbose.emplace_back("-v");
   nvPTXCompileResult status = NVPTXCOMPILE_SUCCESS;
-  task::Assembled assembled = session.AssembleOnce(ptx, flags, [&] {
-    AssemblerRun run = RunAssembler(ptx, flags);
+  task::Assembled assembled = session.AssembleOnce(ptx, verbose, [&] {
+    AssemblerRun run = RunAssembler(ptx, verbose);
     status = run.status;
     task::Assembled made;
     made.set_object(std::move(run.cubin));
@@ -95,7 +104,8 @@ FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
            << "nvPTXCompiler failed with code " << status << ": " << assembled.log();
   }
   Object object = {std::move(*assembled.mutable_object())};
-  ReadKernelReports(assembled.log(), {ptx, source, MakesRelocatable(flags)}, object);
+  ReadKernelReports(assembled.log(), source, object);
+  if (IsVerbose(flags)) object.assembler_log = FiguresInLog(assembled.log());
   return object;
 }
 
@@ -116,20 +126,19 @@ std::string LinkCubins(const std::string& chip, const std::vector<Object>& cubin
   return ok && nvJitLinkGetLinkedCubin(handle, linked.data()) == NVJITLINK_SUCCESS ? linked : "";
 }
 
-FailureOr<std::string> MakeFatbin(Session& session, llvm::StringRef chip, const std::string& ptx,
-                                  const std::string& cubin) {
-  const std::string arch = chip.split('_').second.str();
+FailureOr<std::string> MakeFatbin(Session& session, const std::vector<FatbinEntry>& entries) {
   const char* options[] = {"-64"};
   nvFatbinHandle handle = nullptr;
   nvFatbinResult status = nvFatbinCreate(&handle, options, 1);
   const llvm::scope_exit destroy([&] { nvFatbinDestroy(&handle); });
+  for (const auto& [chip, code, is_ptx] : entries) {
+    if (status != NVFATBIN_SUCCESS) break;
+    const std::string arch = chip.substr(chip.find('_') + 1);
+    status = is_ptx ? nvFatbinAddPTX(handle, code->c_str(), code->size() + 1, arch.c_str(), nullptr,
+                                     nullptr)
+                    : nvFatbinAddCubin(handle, code->data(), code->size(), arch.c_str(), nullptr);
+  }
   size_t size = 0;
-  if (status == NVFATBIN_SUCCESS) {
-    status = nvFatbinAddCubin(handle, cubin.data(), cubin.size(), arch.c_str(), nullptr);
-  }
-  if (status == NVFATBIN_SUCCESS) {
-    status = nvFatbinAddPTX(handle, ptx.c_str(), ptx.size() + 1, arch.c_str(), nullptr, nullptr);
-  }
   if (status == NVFATBIN_SUCCESS) status = nvFatbinSize(handle, &size);
   std::string fatbin(size, '\0');
   if (status == NVFATBIN_SUCCESS) status = nvFatbinGet(handle, fatbin.data());

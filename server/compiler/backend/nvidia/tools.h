@@ -6,27 +6,34 @@
 #include <vector>
 
 #include "server/compiler/backend/backend.h"
+#include "server/compiler/backend/nvidia/log.h"
 
 namespace kiln {
 
 // Empty in a build without the assembler.
 std::string AssemblerVersion();
 
+// See `Vendor.assembler_release`.
+std::string AssemblerRelease();
+
 bool AssemblerKnowsChip(const std::string& chip);
 
 // `version` is ten times the number: 87 for PTX 8.7.
 bool AssemblerKnowsPtx(unsigned version);
 
-// `source` is the module that the PTX was generated from, or null.
-FailureOr<Object> AssemblePtx(Session& session, const std::string& ptx,
-                              std::vector<std::string> flags, const llvm::Module* source,
-                              Locator& locator);
+FailureOr<Object> AssemblePtx(Session& session, const PtxSource& source,
+                              const std::vector<std::string>& flags, Locator& locator);
 
 // Gives nothing if the link fails.
 std::string LinkCubins(const std::string& chip, const std::vector<Object>& cubins);
 
-FailureOr<std::string> MakeFatbin(Session& session, llvm::StringRef chip, const std::string& ptx,
-                                  const std::string& cubin);
+struct FatbinEntry {
+  std::string chip;
+  const std::string* code = nullptr;
+  bool is_ptx = false;
+};
+
+FailureOr<std::string> MakeFatbin(Session& session, const std::vector<FatbinEntry>& entries);
 
 }  // namespace kiln
 

@@ -15,18 +15,17 @@ LogicalResult EmitAbsent(Session& session) {
 }  // namespace
 
 std::string AssemblerVersion() { return ""; }
+std::string AssemblerRelease() { return ""; }
 bool AssemblerKnowsChip(const std::string&) { return false; }
 bool AssemblerKnowsPtx(unsigned) { return false; }
 std::string LinkCubins(const std::string&, const std::vector<Object>&) { return ""; }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param)
-FailureOr<Object> AssemblePtx(Session& session, const std::string&, std::vector<std::string>,
-                              const llvm::Module*, Locator&) {
+FailureOr<Object> AssemblePtx(Session& session, const PtxSource&, const std::vector<std::string>&,
+                              Locator&) {
   return EmitAbsent(session);
 }
 
-FailureOr<std::string> MakeFatbin(Session& session, llvm::StringRef, const std::string&,
-                                  const std::string&) {
+FailureOr<std::string> MakeFatbin(Session& session, const std::vector<FatbinEntry>&) {
   return EmitAbsent(session);
 }
 
