@@ -186,13 +186,11 @@ LogicalResult RunPiece(Session& session, const task::Piece& piece) {
         failed(CheckBeforeCodegen(session, module, *backend, v1::OBJECT, locator)))
       return failure();
   }
-  std::string assembly = backend->GenerateCode(module, /*needs_text=*/piece.assembly_only());
   if (piece.assembly_only()) {
-    session.result().add_outputs()->set_data(std::move(assembly));
+    session.result().add_outputs()->set_data(backend->GenerateCode(module));
     return success();
   }
-  if (failed(session.Enter(Step::kAssemble))) return failure();
-  FailureOr<Object> object = backend->AssemblePiece(assembly, locator);
+  FailureOr<Object> object = backend->CompilePiece(module, locator);
   if (failed(object) ||
       std::ranges::any_of(object->kernels, &v1::KernelReport::unknown_figures_size))
     return failure();

@@ -136,7 +136,7 @@ class Pipeline {
     // Code generation changes the module, and drops its variables in shared memory.
     declared_ = Declare();
     assembly_ = &session_.workspace.Keep(
-        backend_.GenerateCode(*module_, /*needs_text=*/hooks_.isa != nullptr));
+        backend_.GenerateCode(*module_));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.programs import Daemon
 
-from bench import costs, forms, growth, headline, interfaces, plot, repeats
+from bench import costs, forms, growth, headline, interfaces, plot, repeats, shipping
 from bench.measure import CHIPS, WORKERS, Bench, Figure, Row
 
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row | Figure]]] = {
@@ -16,6 +16,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row | Figure]]] = {
     "corpus": headline.corpus,
     "forms": forms.rows,
     "interfaces": interfaces.rows,
+    "shipping": shipping.rows,
     "costs": costs.figures,
     "growth": growth.figures,
 }

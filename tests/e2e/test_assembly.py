@@ -123,7 +123,7 @@ HAND_WRITTEN = (
   .visible .entry indirect(.param .u64 f) { .reg .b64 target; ld.param.u64 target, [f];
     p: .callprototype _ (); call target, p; ret; }
   .visible .entry allocates(.param .u64 n) { .reg .b64 %r; ld.param.u64 %r, [n];
-    alloca.u64 %r, %r; st.volatile.shared.u64 [0], %r; ret; }
+    alloca.u64 %r, %r; st.global.u64 [%r], %r; ret; }
 """
 )
 

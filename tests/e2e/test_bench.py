@@ -19,6 +19,7 @@ def test_every_table_and_the_plot(tmp_path: Path) -> None:
         "corpus",
         "forms",
         "interfaces",
+        "shipping",
         "costs",
         "growth",
     ]

@@ -8,7 +8,7 @@ import pytest
 from support import kernels, oracle
 from support.compiles import Compiled, both_vendors, compile_text, corpus
 from support.daemons import KILND, Served, process_status
-from support.programs import CASES, Daemon
+from support.programs import CASES, TOOLS, Daemon, check
 
 CHIPS = ["sm_80", "sm_90", "sm_100", "sm_120", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 # A rule on the assembly keeps a module whole.
@@ -69,6 +69,14 @@ def test_a_unit_is_compiled_whole_if_optimizing_a_piece_makes_a_table(
         for number in range(24)
     )
     compile_both_ways(daemon, source, "--target", chip)
+
+
+def test_relocatable_code_of_many_kernels_is_that_of_ptxas(daemon: Daemon, tmp_path: Path) -> None:
+    source = kernels.mixed_module(random.Random(5), ["helper"], count=9)
+    (tmp_path / "k.ptx").write_bytes(compile_text(daemon, source, "-t", "sm_80", "--emit=isa").data)
+    check(TOOLS / "ptxas", "-arch=sm_80", "-O2", "-c", "k.ptx", "-o", "k.cubin", cwd=tmp_path)
+    ours = compile_text(daemon, source, "-t", "sm_80", "--assembler-flag=-c").data
+    assert oracle.machine_code(ours) == oracle.machine_code((tmp_path / "k.cubin").read_bytes())
 
 
 @pytest.mark.parametrize("chip", CHIPS)

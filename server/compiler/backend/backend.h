@@ -101,9 +101,8 @@ class Backend {
   // Whether an object may leave this symbol undefined.
   virtual bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const = 0;
 
-  // From the optimized module, which it may change, to assembly. Without `needs_text`, the result
-  // can be in a quicker form that only `Assemble` and `AssemblePiece` understand.
-  virtual std::string GenerateCode(llvm::Module& module, bool needs_text) = 0;
+  // From the optimized module, which it may change, to assembly.
+  virtual std::string GenerateCode(llvm::Module& module) = 0;
 
   virtual FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) = 0;
 
@@ -115,8 +114,8 @@ class Backend {
   // this fills in all but the code of `piece`.
   virtual bool CanDivide(const llvm::Module& module, task::Piece& piece) const = 0;
 
-  // Gives an object that only `Link` can use.
-  virtual FailureOr<Object> AssemblePiece(const std::string& assembly, Locator& locator) = 0;
+  // From the optimized module of a piece to an object that only `Link` can use.
+  virtual FailureOr<Object> CompilePiece(llvm::Module& module, Locator& locator) = 0;
 
   // Gives nothing, and no error, if the linker has any complaint.
   virtual std::optional<Object> Link(std::vector<Object> pieces) = 0;

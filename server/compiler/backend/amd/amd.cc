@@ -45,20 +45,11 @@ bool SetsModifier(const llvm::CallBase& call) {
          });
 }
 
-// Writing the object directly saves printing the assembly and parsing it. But only the parser
-// refuses instructions that the chip lacks, so it still gets any module whose author can have
-// chosen instructions, modifiers, features or sections. It also builds the tables of debug
-// information in another way.
+// Only the assembler refuses instructions that the chip lacks, so it must see a piece whose author
+// can have chosen features or modifiers.
 bool NeedsAssemblerChecks(const llvm::Module& module) {
-  return !module.getModuleInlineAsm().empty() || !module.debug_compile_units().empty() ||
-         llvm::any_of(module.global_objects(), std::mem_fn(&llvm::GlobalObject::hasSection)) ||
-         llvm::any_of(module.getFunctionDefs(),
-                      [](const llvm::Function& function) {
-                        return function.hasFnAttribute("target-features");
-                      }) ||
-         AnyCall(module, [](const llvm::CallBase& call) {
-           return call.isInlineAsm() || SetsModifier(call);
-         });
+  return AnyCall(module, SetsModifier) ||
+         llvm::any_of(module.getFunctionDefs(), [](const llvm::Function& function) { return function.hasFnAttribute("target-features"); });
 }
 
 class AmdBackend : public Backend {
@@ -121,21 +112,18 @@ class AmdBackend : public Backend {
     return symbol.getAddressSpace() == kSharedSpace;
   }
 
-  std::string GenerateCode(llvm::Module& module, bool needs_text) override {
+  std::string GenerateCode(llvm::Module& module) override {
     generated_from = &module;
-    skips_assembler_ = !needs_text && !NeedsAssemblerChecks(module);
-    const auto output =
-        skips_assembler_ ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    return session_.workspace.NewGenerator(machine, output).Run(module);
+    return session_.workspace.NewGenerator(machine).Run(module);
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
     const std::vector flags = {machine.triple, machine.chip, machine.features};
     task::Assembled assembled = session_.AssembleOnce(assembly, flags, [&] {
       task::Assembled made;
-      FailureOr<Object> relocatable = AssemblePiece(assembly, locator);
+      FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
       if (failed(relocatable)) return made;
-      LinkResult linked = LinkHsaco(session_, {std::move(relocatable->bytes)});
+      LinkResult linked = LinkHsaco(session_, {std::move(*relocatable)});
       made.set_object(std::move(linked.hsaco));
       made.set_log(std::move(linked.log));
       return made;
@@ -172,8 +160,14 @@ class AmdBackend : public Backend {
     return !has_assembly;
   }
 
-  FailureOr<Object> AssemblePiece(const std::string& assembly, Locator& locator) override {
-    if (skips_assembler_) return Object{assembly};
+  // Writing the object directly saves printing the assembly and parsing it. A whole unit does not do
+  // that, because its table of local symbols, and so its file, would then differ from mlir-opt's.
+  FailureOr<Object> CompilePiece(llvm::Module& module, Locator& locator) override {
+    if (!NeedsAssemblerChecks(module)) {
+      return Object{session_.workspace.NewGenerator(machine, llvm::CodeGenFileType::ObjectFile).Run(module)};
+    }
+    const std::string assembly = GenerateCode(module);
+    if (failed(session_.Enter(Step::kAssemble))) return failure();
     FailureOr<std::string> relocatable = AssembleAmdgpu(session_, assembly, machine, locator);
     if (failed(relocatable)) return failure();
     return Object{std::move(*relocatable)};
@@ -191,8 +185,6 @@ class AmdBackend : public Backend {
  private:
   Session& session_;
   AmdControls controls_;
-  // `GenerateCode` has given a relocatable object in place of assembly.
-  bool skips_assembler_ = false;
 };
 
 // The wave size that the code will have. Upstream's flag only configures the libraries.

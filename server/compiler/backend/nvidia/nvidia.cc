@@ -135,7 +135,7 @@ class NvidiaBackend : public Backend {
            symbol.getAddressSpace() == kSharedSpace || MakesRelocatable(flags_);
   }
 
-  std::string GenerateCode(llvm::Module& module, bool) override {
+  std::string GenerateCode(llvm::Module& module) override {
     generated_from = &module;
     LimitDebugInfo(module);
     if (!session_.options().unordered_atomics()) FenceAtomics(module, session_.workspace, machine);
@@ -146,13 +146,11 @@ class NvidiaBackend : public Backend {
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
-    const size_t kernels = generated_from != nullptr
-                               ? KernelNames(*generated_from).size()
-                               : llvm::count_if(FindPtxFunctions(assembly),
-                                                std::mem_fn(&Listing::Function::is_kernel));
+    // Assembly that comes with no IR is assembled just as ptxas would, on one thread.
+    const size_t kernels = generated_from != nullptr ? KernelNames(*generated_from).size() : 0;
     // The cubin notes the number of threads, so that must not depend on the server.
     const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
-                          assembly.size() <= kMaxBytesForThreads;
+                          assembly.size() <= kMaxBytesForThreads && HasOnlyPerKernelFlags();
     return AssembleWith(threaded ? "--split-compile=4" : nullptr, assembly, locator);
   }
 
@@ -175,14 +173,13 @@ class NvidiaBackend : public Backend {
     options.set_flush_to_zero(session_.options().flush_to_zero());
     options.set_unordered_atomics(session_.options().unordered_atomics());
     options.mutable_assembler_flags()->Add(flags_.begin(), flags_.end());
-    // Only these are known to mean the same for pieces.
-    return llvm::all_of(flags_that_change_code, [](llvm::StringRef flag) {
-      return flag.contains("-maxrregcount=") || flag.contains("-fmad=");
-    });
+    return HasOnlyPerKernelFlags();
   }
 
-  // This mode gives the code of a whole program, in an object that can still be linked.
-  FailureOr<Object> AssemblePiece(const std::string& assembly, Locator& locator) override {
+  // The flag -ewp gives the code of a whole program, in an object that can still be linked.
+  FailureOr<Object> CompilePiece(llvm::Module& module, Locator& locator) override {
+    const std::string assembly = GenerateCode(module);
+    if (failed(session_.Enter(Step::kAssemble))) return failure();
     return AssembleWith("-ewp", assembly, locator);
   }
 
@@ -200,6 +197,14 @@ class NvidiaBackend : public Backend {
   }
 
  private:
+  // Only these flags are known to give a kernel the same code whether it is assembled with the
+  // others, apart from them, or on another thread. With -c, for one, threads change the code.
+  bool HasOnlyPerKernelFlags() const {
+    return llvm::all_of(flags_that_change_code, [](llvm::StringRef flag) {
+      return flag.contains("-maxrregcount=") || flag.contains("-fmad=");
+    });
+  }
+
   FailureOr<Object> AssembleWith(const char* extra_flag, const std::string& assembly,
                                  Locator& locator) {
     std::vector<std::string> flags = {"-arch", machine.chip};
