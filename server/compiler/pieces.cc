@@ -9,6 +9,7 @@
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/ir/kernels.h"
 #include "server/compiler/pipeline.h"
+#include "server/compiler/queries.h"
 #include "server/compiler/runtime/serialize.h"
 
 namespace kiln {
@@ -29,7 +30,11 @@ struct Group {
   size_t cost = 0;
 };
 
-bool IsDivisible(const llvm::Module& module) {
+// `queries` is null for a module that is optimized.
+bool IsDivisible(const llvm::Module& module, const Queries* queries) {
+  const auto is_query = [&](const llvm::GlobalValue& value) {
+    return queries != nullptr && queries->Contains(value);
+  };
   const auto is_plain = [](const llvm::GlobalObject& object) {
     return !object.hasComdat() && !object.hasSection();
   };
@@ -41,6 +46,7 @@ bool IsDivisible(const llvm::Module& module) {
                       }) &&
          llvm::all_of(module.globals(),
                       [&](const llvm::GlobalVariable& variable) {
+                        if (is_query(variable)) return true;
                         return variable.isDeclaration()
                                    ? variable.use_empty() ||
                                          variable.getAddressSpace() == kSharedSpace
@@ -49,6 +55,7 @@ bool IsDivisible(const llvm::Module& module) {
                       }) &&
          llvm::all_of(module, [&](const llvm::Function& function) {
            if (function.isDeclaration()) return function.isIntrinsic() || function.use_empty();
+           if (is_query(function)) return true;
            return IsKernel(function) && function.use_empty() && function.hasExternalLinkage() &&
                   is_plain(function);
          });
@@ -78,7 +85,7 @@ Group GroupOfOne(llvm::Function& kernel) {
 std::vector<Group> GroupKernels(llvm::Module& module) {
   std::vector<Group> singles;
   llvm::DenseMap<llvm::GlobalVariable*, unsigned> users;
-  for (llvm::Function& kernel : module.getFunctionDefs()) {
+  for (llvm::Function& kernel : llvm::make_filter_range(module.getFunctionDefs(), IsKernel)) {
     for (llvm::GlobalVariable* variable : singles.emplace_back(GroupOfOne(kernel)).variables)
       ++users[variable];
   }
@@ -109,8 +116,8 @@ std::vector<Group> GroupKernels(llvm::Module& module) {
   return groups;
 }
 
-// The code is moved and not copied, which would change the order of uses. Some passes go by it.
-std::string MoveIntoBitcode(Session& session, llvm::Module& from, const Group& group) {
+std::string MoveIntoBitcode(Session& session, llvm::Module& from, const Group& group,
+                            const Queries* queries) {
   llvm::Module& piece =
       *session.workspace.Keep(std::make_unique<llvm::Module>("kiln", from.getContext()));
   piece.setDataLayout(from.getDataLayout());
@@ -126,18 +133,17 @@ std::string MoveIntoBitcode(Session& session, llvm::Module& from, const Group& g
     variable.removeFromParent();
     piece.insertGlobalVariable(&variable);
   }
-  for (llvm::Function* kernel : group.kernels) {
-    kernel->removeFromParent();
-    piece.getFunctionList().push_back(kernel);
-    for (llvm::Instruction& instruction : llvm::instructions(*kernel)) {
-      auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
-      const llvm::Function* intrinsic = call != nullptr ? call->getCalledFunction() : nullptr;
-      if (intrinsic == nullptr) continue;
-      call->setCalledFunction(piece.getOrInsertFunction(
-          intrinsic->getName(), intrinsic->getFunctionType(), intrinsic->getAttributes()));
-    }
+  for (llvm::Function* kernel : group.kernels) MoveFunction(*kernel, piece);
+  if (queries != nullptr) {
+    queries->MoveTo(piece);
+    queries->AddWitness(piece);
   }
-  return ToBitcode(piece, /*for_reloading=*/true);
+  std::string bitcode = ToBitcode(piece, /*for_reloading=*/true);
+  // The queries move on to the next piece, and may be freed before this one.
+  for (llvm::Function& function : piece) {
+    if (queries != nullptr && !queries->Contains(function)) function.dropAllReferences();
+  }
+  return bitcode;
 }
 
 }  // namespace
@@ -146,7 +152,10 @@ std::vector<task::Piece> Divide(Session& session, llvm::Module& module, const Ba
                                 const DivisionOptions& options,
                                 llvm::function_ref<void()> before_moving) {
   // Code at O0 is quick to make, and the assemblers treat it otherwise.
-  if (backend.machine.opt_level == 0 || !IsDivisible(module)) return {};
+  if (backend.machine.opt_level == 0 || KernelNames(module).size() < 2) return {};
+  const std::unique_ptr<Queries> queries =
+      options.is_optimized ? nullptr : std::make_unique<Queries>(module);
+  if (!IsDivisible(module, queries.get())) return {};
   // Whether a kernel uses dynamic shared memory goes into its report, and optimizing can change it.
   if (!options.is_optimized && HasExternalVariables(module)) return {};
   const std::vector<Group> groups = GroupKernels(module);
@@ -161,7 +170,7 @@ std::vector<task::Piece> Divide(Session& session, llvm::Module& module, const Ba
     pieces.back().set_assembly_only(true);
   }
   for (const auto [group, piece] : llvm::zip(groups, pieces))
-    piece.set_bitcode(MoveIntoBitcode(session, module, group));
+    piece.set_bitcode(MoveIntoBitcode(session, module, group, queries.get()));
   return pieces;
 }
 
@@ -181,8 +190,10 @@ LogicalResult RunPiece(Session& session, const task::Piece& piece) {
   llvm::Module& module = *session.workspace.Keep(std::move(*parsed));
   if (failed(backend->AdoptSettings(module, locator))) return failure();
   if (piece.needs_optimizing()) {
-    // The optimizer can bring in what keeps a unit whole, such as a table for a switch.
-    if (failed(OptimizeModule(session, module, *backend)) || !IsDivisible(module) ||
+    if (failed(OptimizeModule(session, module, *backend))) return failure();
+    RemoveWitness(module);
+    // The optimizer can leave a call, or bring in what keeps a unit whole, such as a table.
+    if (!IsDivisible(module, nullptr) ||
         failed(CheckBeforeCodegen(session, module, *backend, v1::OBJECT, locator)))
       return failure();
   }

@@ -45,13 +45,37 @@ def peak_megabytes(pid: int) -> int:
     return int(process_status(pid).get("VmHWM", "0 kB").split()[0]) // 1024
 
 
-def server_peaks(daemon: Daemon) -> tuple[int, int]:
-    """The peak megabytes of the daemon, and of its largest live worker."""
+def workers_of(daemon: Daemon) -> list[int]:
     workers: list[int] = []
     for children in Path(f"/proc/{daemon.process.pid}/task").glob("*/children"):
         with suppress(FileNotFoundError, ProcessLookupError):
             workers += map(int, children.read_text().split())
-    return peak_megabytes(daemon.process.pid), max(map(peak_megabytes, workers), default=0)
+    return workers
+
+
+def server_peaks(daemon: Daemon) -> tuple[int, int]:
+    """The peak megabytes of the daemon, and of its largest live worker."""
+    largest = max(map(peak_megabytes, workers_of(daemon)), default=0)
+    return peak_megabytes(daemon.process.pid), largest
+
+
+def total_megabytes(command: Sequence[object], beside: Sequence[int] = ()) -> int:
+    """The most memory that a command and the processes `beside` it held together.
+
+    A page that several of them share, as the workers do kilnd's code, counts once.
+    """
+
+    def kilobytes(pid: int) -> int:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+            return sum(map(int, re.findall(r"^Pss: +(\d+)", text, re.M)))
+        return 0
+
+    pid, peak = spawn(*command), 0
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        peak = max(peak, sum(map(kilobytes, (pid, *beside))))
+    assert ended[1] == 0, command
+    return peak // 1024
 
 
 def watch(daemon: Daemon, *command: object, status: int = 0) -> tuple[float, int, int, int]:

@@ -8,7 +8,7 @@ from matmuls import matmul, tilings
 from support import kernels, oracle, weights
 from support.programs import CORPUS, check
 
-from bench.measure import TO_BINARY, Bench, Row, execute, race, watch
+from bench.measure import TO_BINARY, Bench, Row, execute, race, total_megabytes, workers_of
 
 
 def layers(bench: Bench) -> Row:
@@ -91,8 +91,8 @@ def host_weights(bench: Bench) -> Row:
         (oracle.MLIR_OPT, *arguments),
     )
     times = race(bench.rounds(3), lambda _: execute(*ours), lambda _: execute(*theirs))
-    _, client, *server = watch(bench.daemon, *ours)
-    memory = f"CLI {client} and server {sum(server)} / {watch(bench.daemon, *theirs)[1]} MB"
+    server = [bench.daemon.process.pid, *workers_of(bench.daemon)]
+    memory = f"{total_megabytes(ours, server)} / {total_megabytes(theirs)} MB"
     return Row(
         f"{size // 10**6} MB of host weights through `kiln opt`", times[0], times[1], 1.5, memory
     )

@@ -51,6 +51,19 @@ def test_kernels_that_call_nothing_are_optimized_in_pieces(daemon: Daemon, chip:
     assert len(keys) > 1 and all("needs_optimizing = true" in parts for parts in keys)
 
 
+@pytest.mark.parametrize("chip", ["gfx942", "gfx1100"])
+def test_pieces_that_ask_for_different_block_sizes(daemon: Daemon, chip: str) -> None:
+    """Each size is a call to one library function, with a constant that differs between pieces."""
+    rng = random.Random(chip)
+    functions = [kernels.kernel(rng, f"k{i}", steps=30, calls=0) for i in range(40)]
+    for number, axis in ((3, "y"), (17, "z")):
+        functions[number] = functions[number].replace("global_id x", f"global_id {axis}")
+    functions[9] = functions[9].replace("global_id x", "grid_dim y")
+    source = f"gpu.module @m {{ {''.join(functions)} }}".replace("maximumf", "addf")
+    pieces, _ = compile_both_ways(daemon, source, "--target", chip, "--explain")
+    assert "needs_optimizing = true" in str(pieces.report["cache_keys"])
+
+
 @both_vendors
 def test_a_unit_is_compiled_whole_if_optimizing_a_piece_makes_a_table(
     daemon: Daemon, chip: str

@@ -1,6 +1,8 @@
 #include "server/compiler/ir/kernels.h"
 
 #include "common/text.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/InstrTypes.h"
 #include "llvm/IR/Verifier.h"
 
 namespace kiln {
@@ -24,6 +26,18 @@ bool HasExternalVariables(const llvm::Module& module) {
   return llvm::any_of(module.globals(), [](const llvm::GlobalVariable& variable) {
     return variable.isDeclaration() && !variable.use_empty();
   });
+}
+
+void MoveFunction(llvm::Function& function, llvm::Module& module) {
+  function.removeFromParent();
+  module.getFunctionList().push_back(&function);
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
+    const llvm::Function* callee = call != nullptr ? call->getCalledFunction() : nullptr;
+    if (callee == nullptr || !callee->isIntrinsic()) continue;
+    call->setCalledFunction(module.getOrInsertFunction(callee->getName(), callee->getFunctionType(),
+                                                       callee->getAttributes()));
+  }
 }
 
 LogicalResult Verify(const llvm::Module& module, mlir::Location location) {
