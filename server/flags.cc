@@ -44,7 +44,7 @@ class Group {
 
   template <typename Value>
   CLI::Option* Text(const char* flag, const char* type, Value& value, const char* help) {
-    // An unset shell variable must not turn a safeguard off.
+    // Reject empty values, so that an unset shell variable cannot silently turn a safeguard off.
     const auto given = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
     return Add(flag, value, help)->type_name(type)->check(CLI::Validator(given, ""));
   }

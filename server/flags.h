@@ -14,8 +14,8 @@ struct Flags {
   bool version = false;
 };
 
-// Gives the flags with every default filled in; or, after printing help or a usage
-// error, the exit status.
+// Returns the flags with every default filled in. If it printed the help or a usage error instead,
+// returns the exit status.
 std::variant<Flags, int> ParseFlags(int argc, char** argv);
 
 }  // namespace kiln

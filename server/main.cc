@@ -1,4 +1,4 @@
-// kilnd: the daemon, and, started again by it, each of its workers.
+// The entry point of kilnd. The daemon starts this same program again for each of its workers.
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -20,14 +20,16 @@ namespace {
 // Wakes the main thread when a client has asked the daemon to stop.
 constexpr int kWakeSignal = SIGUSR1;
 
-// Every thread inherits the mask, so that only `Serve` sees these signals.
+// Blocks the signals that `Serve` handles. Every thread inherits the mask, so only `Serve` receives
+// them.
 sigset_t TakeOverSignals() {
   std::signal(SIGPIPE, SIG_IGN);
-  // Past a file size limit, a write to the cache or the log should fail and not kill.
+  // A write to the cache or the log that exceeds the file size limit should fail, not kill the
+  // daemon.
   std::signal(SIGXFSZ, SIG_IGN);
-  // Sent if a writer opens the policy file just while a reload has a lease on it.
+  // SIGIO is sent if a writer opens the policy file while a reload holds a lease on it.
   std::signal(SIGIO, SIG_IGN);
-  // If the parent ignored it, workers would leave no exit status.
+  // If SIGCHLD were inherited as ignored, the exit status of workers would be discarded.
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t signals;
   sigemptyset(&signals);
@@ -60,7 +62,7 @@ void Serve(Server& server, const sigset_t& signals) {
   }
 }
 
-// The versions come from a compiler, so this is also a check of the installation.
+// Getting the versions starts a compiler, so this also checks the installation.
 absl::Status PrintVersions(const EngineOptions& options) {
   std::cout << "kilnd " << kVersion << '\n';
   const auto engine = Engine::Start({.no_cache = true, .library_dir = options.library_dir});

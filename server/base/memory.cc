@@ -24,7 +24,8 @@ int UnmapReadOnlyPages(dl_phdr_info* program, size_t /*size*/, void* /*unused*/)
     madvise(reinterpret_cast<void*>(first), ((start + segment.p_memsz) & page_mask) - first,
             MADV_DONTNEED);
   }
-  // The program comes first, and its libraries are small.
+  // Stop after the first object, which is the program itself. Its shared libraries are too small to
+  // matter.
   return 1;
 }
 

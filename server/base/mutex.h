@@ -1,5 +1,5 @@
-// std::mutex with Clang's thread annotations. ThreadSanitizer sees through it, which
-// it cannot do with the absl::Mutex of a distribution's uninstrumented Abseil.
+// std::mutex with Clang's thread safety annotations. absl::Mutex is not used because distributions
+// build Abseil without instrumentation, which hides its locking from ThreadSanitizer.
 #ifndef KILN_SERVER_BASE_MUTEX_H_
 #define KILN_SERVER_BASE_MUTEX_H_
 
@@ -26,7 +26,7 @@ class ABSL_SCOPED_LOCKABLE Lock {
 
   void Wait(std::condition_variable& signal) { signal.wait(lock_); }
 
-  // False once the deadline has passed.
+  // Returns false once the deadline has passed.
   bool WaitUntil(std::condition_variable& signal, Clock::time_point deadline) {
     return signal.wait_until(lock_, deadline) == std::cv_status::no_timeout;
   }

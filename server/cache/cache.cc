@@ -5,7 +5,8 @@
 namespace kiln {
 namespace {
 
-// A transaction costs about as much as ten small entries, so a busy daemon gathers them.
+// A disk transaction costs about as much as writing ten small entries, so writes are batched for
+// this long.
 constexpr Seconds kDiskPause{0.05};
 
 }  // namespace

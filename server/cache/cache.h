@@ -1,5 +1,5 @@
-// Memory, then disk, then a shared store. Thread-safe. A lookup can block on the disk or,
-// for a bounded time, on the network; a write never blocks.
+// The cache, which has three tiers: memory, then disk, then a shared store. Thread-safe. A lookup
+// can block on the disk or, for a bounded time, on the network. A write never blocks.
 #ifndef KILN_SERVER_CACHE_CACHE_H_
 #define KILN_SERVER_CACHE_CACHE_H_
 
@@ -42,17 +42,17 @@ class Cache {
   EntryPtr Peek(const Key& key) { return memory_.Get(key); }
   void Put(const Key& key, const EntryPtr& entry);
 
-  // Records where one unit came from: a hit there, and a miss in each faster tier.
-  // Lookups do not count themselves, since a request makes several for one unit.
+  // Records which tier served one unit, which counts as a hit there and a miss in each faster tier.
+  // `Get` does not count, because a request can make several lookups for one unit.
   void Count(v1::CacheTier tier) { ++served_[tier]; }
 
-  // Records that the work which made `entry` was not done again.
+  // Adds the time that it took to compute `entry` to the total time that the cache has saved.
   void CountSaved(const cache::Entry& entry) { saved_seconds_ += entry.seconds(); }
 
-  // Writes what is queued. Later writes reach memory only.
+  // Writes the queued entries to the disk and shared tiers. Later writes go only to memory.
   void Flush();
 
-  // Leaves the shared tier alone.
+  // Empties the memory and disk tiers, but not the shared tier.
   absl::Status Clear();
   void Describe(v1::Info& info);
 

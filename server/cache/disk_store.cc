@@ -1,5 +1,6 @@
-// The disk store. It uses a rollback journal and not SQLite's write-ahead log, whose
-// mapped index fails on network file systems and faults if its file is cut short.
+// The disk store. It uses a rollback journal instead of SQLite's write-ahead log, whose
+// memory-mapped index does not work on network file systems and crashes the process if its file is
+// truncated.
 #include <sqlite3.h>
 #include <sys/stat.h>
 
@@ -18,8 +19,11 @@ namespace {
 // The number is the version of the schema. Another version uses another file.
 constexpr char kFileName[] = "cache-1.sqlite";
 
-// `id` rises with each write, and is renewed by use: the lowest is evicted first. Without
-// syncing, a killed process still rolls back; a power cut can corrupt, which is detected.
+// `id` implements LRU eviction: each write takes the next id, reading an entry renews its id, and
+// the lowest id is evicted first.
+//
+// Syncing is off. A transaction of a killed process is still rolled back. A power failure can
+// corrupt the file, but corruption is detected.
 constexpr char kSetUp[] =
     "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;"
     "PRAGMA temp_store = MEMORY;"
@@ -30,7 +34,7 @@ constexpr char kSetUp[] =
 constexpr int kBusyMilliseconds = 500;
 constexpr size_t kMaxRenewals = 1 << 16;
 
-// One open connection. The first error sticks, and makes every later step do nothing.
+// One open connection. The first error is kept, and turns all later operations into no-ops.
 class Database {
  public:
   explicit Database(const std::filesystem::path& file) {
@@ -53,7 +57,7 @@ class Database {
     if (ok()) Check(sqlite3_exec(db_, sql, nullptr, nullptr, nullptr));
   }
 
-  // Runs one statement, and gives the first column of its first row, if it has one.
+  // Runs one statement, and returns the first column of its first row, if it has one.
   std::optional<std::string> Run(const char* sql,
                                  std::initializer_list<std::string_view> blobs = {}) {
     sqlite3_stmt*& statement = statements_[sql];
@@ -76,7 +80,8 @@ class Database {
     return std::strtoull(Run(sql).value_or("").c_str(), nullptr, 10);
   }
 
-  // Empties the file in place and under its lock, however damaged it is.
+  // Empties the database, even if it is corrupt. This works in place and under SQLite's lock, so it
+  // is safe while other processes have the file open.
   void Reset() {
     if (!ok()) return;
     sqlite3_db_config(db_, SQLITE_DBCONFIG_RESET_DATABASE, 1, nullptr);
@@ -108,14 +113,14 @@ class DiskStore final : public Store {
       : file_(directory / kFileName), max_bytes_(max_bytes) {}
 
   ~DiskStore() override {
-    if (!used_.empty()) Put({}).IgnoreError();
+    if (!recently_read_.empty()) Put({}).IgnoreError();
   }
 
   absl::StatusOr<std::optional<std::string>> Get(const Key& key) override {
     Lock lock(mutex_);
     std::optional<std::string> value = Open().Run("SELECT value FROM entries WHERE key = ?", {key});
     if (absl::Status status = EndOperation(); !status.ok()) return status;
-    if (value && used_.size() < kMaxRenewals) used_.insert(key);
+    if (value && recently_read_.size() < kMaxRenewals) recently_read_.insert(key);
     return value;
   }
 
@@ -123,8 +128,9 @@ class DiskStore final : public Store {
     Lock lock(mutex_);
     Database& db = Open();
     db.Run("BEGIN IMMEDIATE");
-    // Renewing an id rewrites the row, so it is done only for entries in the older half.
-    for (const Key& key : std::exchange(used_, {})) {
+    // Renewing an id rewrites the row, so it is done only for entries in the older half of the LRU
+    // order.
+    for (const Key& key : std::exchange(recently_read_, {})) {
       db.Run(
           "UPDATE entries SET id = (SELECT max(id) FROM entries) + 1 WHERE key = ? AND"
           " 2 * id <= (SELECT min(id) FROM entries) + (SELECT max(id) FROM entries)",
@@ -157,14 +163,15 @@ class DiskStore final : public Store {
     EndOperation().IgnoreError();
   }
 
-  // Eviction only frees pages for reuse. If the bound has been lowered, the file must be
-  // rewritten to give them back.
+  // Rewrites the file if it is well over the size limit, as happens when the limit is lowered.
+  // Eviction alone only frees pages for reuse, and never shrinks the file.
   absl::Status ShrinkIfOversized() {
     // A file in normal use can be a little over its bound.
     const uint64_t tolerated = max_bytes_ + max_bytes_ / 8 + (64 << 10);
     std::error_code absent;
     if (std::filesystem::file_size(file_, absent) <= tolerated || absent) return absl::OkStatus();
-    // The copy that VACUUM makes is too large for memory, and may be for /tmp.
+    // VACUUM makes a temporary copy that is too large for memory and may be too large for /tmp, so
+    // put it in the cache directory.
     sqlite3_free(
         std::exchange(sqlite3_temp_directory, sqlite3_mprintf("%s", file_.parent_path().c_str())));
     Lock lock(mutex_);
@@ -178,7 +185,8 @@ class DiskStore final : public Store {
 
  private:
   void CreateFile() const {
-    // Objects are as private as their source. A failure shows when the file is opened.
+    // Only the owner gets access, because compiled objects are as confidential as their source.
+    // Errors are ignored here, and reported when the file is opened.
     std::error_code ignored;
     const std::filesystem::path directory = file_.parent_path();
     std::filesystem::create_directories(directory.parent_path(), ignored);
@@ -194,13 +202,13 @@ class DiskStore final : public Store {
     return *db_;
   }
 
-  // Ends an operation. After an error the next one starts afresh, which also covers a
-  // directory that has been deleted.
+  // Returns the status of the current operation. After an error the connection is closed, so the
+  // next operation reopens the file. That also recovers from a deleted directory.
   absl::Status EndOperation() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const int error = db_->error();
     if (error == SQLITE_OK) return absl::OkStatus();
     db_.reset();
-    // SQLITE_ERROR is how a damaged schema or format number shows.
+    // SQLite reports a damaged schema or format number as SQLITE_ERROR.
     if (error == SQLITE_CORRUPT || error == SQLITE_NOTADB || error == SQLITE_ERROR) {
       Database(file_).Reset();
     }
@@ -214,7 +222,7 @@ class DiskStore final : public Store {
   Mutex mutex_;
   std::optional<Database> db_ ABSL_GUARDED_BY(mutex_);
   // The keys read since the last write. The next write renews them before it evicts anything.
-  std::unordered_set<Key> used_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_set<Key> recently_read_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

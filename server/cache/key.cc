@@ -10,8 +10,9 @@
 namespace kiln {
 namespace {
 
-// Leaves of each hook at OBJECT what a Unit task goes by: that it dumps or stops, and of the
-// operator's, that it is there and binds these chips, since that forbids some options.
+// Reduces the hooks at OBJECT to what can affect a Unit task, so that changing a budget does not
+// cause a recompile. A hook matters to that task if it dumps or stops. An operator's hook always
+// matters, together with the chips that it applies to, because its presence forbids some options.
 void RemoveBudgets(v1::Policy& policy, bool is_operators) {
   v1::Policy kept;
   for (v1::Hook& hook : *policy.mutable_hooks()) {
@@ -33,7 +34,7 @@ void RemoveBudgets(v1::Policy& policy, bool is_operators) {
 }  // namespace
 
 Key Sha256(std::initializer_list<std::string_view> parts) {
-  // Looking the algorithm up takes longer than hashing a small request.
+  // Fetch the algorithm only once, because that takes longer than hashing a small request.
   static const EVP_MD* const kAlgorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> state(EVP_MD_CTX_new(),
                                                                       EVP_MD_CTX_free);

@@ -1,6 +1,6 @@
-// The one place that builds cache keys. A key covers whole serialized messages, so a
-// field that is added to one is covered without a change here. What a level leaves out of
-// its key is taken out here too.
+// The one place that builds cache keys. A key covers whole serialized messages, so a field that is
+// added to a message is covered without a change here. This file also removes the fields that each
+// level of the cache must ignore.
 #ifndef KILN_SERVER_CACHE_KEY_H_
 #define KILN_SERVER_CACHE_KEY_H_
 
@@ -15,20 +15,22 @@ namespace kiln {
 // The 32 bytes of a SHA-256 digest.
 using Key = std::string;
 
-// The digest of the parts joined.
+// Returns the digest of the concatenation of `parts`.
 Key Sha256(std::initializer_list<std::string_view> parts);
 
-// What every key of one request starts from. Each is empty if its levels are not cached.
+// The digests from which all keys of one request are derived. A scope is empty if the results that
+// would use it are not cached.
 struct KeyScopes {
   // Covers the whole job.
   Key request;
-  // Covers the job less its budgets, for tasks that do not depend on them.
+  // Covers the job except for its budgets, for tasks that do not depend on them.
   Key task;
   // Covers only the toolchain.
   Key assembly;
 };
 
-// `plain` is a serialized `task::Task` that holds all of the job but `policies`.
+// `plain` is a serialized `task::Task` that holds all of the job except the two policies, which are
+// passed in `policies`.
 KeyScopes JobScopes(std::string_view fingerprint, std::string_view plain, task::Job policies);
 
 Key AssemblyScope(std::string_view fingerprint);
@@ -37,7 +39,7 @@ Key AssemblyScope(std::string_view fingerprint);
 // request is that of its Split. An empty scope gives an empty key.
 Key TaskKey(const Key& scope, std::string_view task);
 
-// `unit` less its module's name, so that equal modules have equal keys.
+// Returns `unit` without its module's name, so that identical modules have the same key.
 task::Unit WithoutName(task::Unit unit);
 
 // A serialized `task::Task` that holds only the unit.

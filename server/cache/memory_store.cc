@@ -20,7 +20,7 @@ EntryPtr MemoryStore::Get(const Key& key) {
 
 bool MemoryStore::Put(const Key& key, EntryPtr entry) {
   const uint64_t bytes = entry->ByteSizeLong() + kOverheadBytes;
-  // One entry may not push out all the others.
+  // Skip very large entries, so that a single one cannot evict all the others.
   if (bytes > max_bytes_ / 2) return true;
   Lock lock(mutex_);
   if (index_.contains(key)) return false;

@@ -15,16 +15,16 @@ namespace kiln {
 
 using EntryPtr = std::shared_ptr<const cache::Entry>;
 
-// Parsed entries, up to a total size; the least recently used go first. Thread-safe.
+// An LRU cache of parsed entries, limited by their total size. Thread-safe.
 class MemoryStore {
  public:
   explicit MemoryStore(uint64_t max_bytes) : max_bytes_(max_bytes) {}
 
   EntryPtr Get(const Key& key);
-  // False if the key was there already.
+  // Returns false if the key was already present.
   bool Put(const Key& key, EntryPtr entry);
   void Clear();
-  // Fills in the sizes.
+  // Fills in the entry count and the sizes in `status`.
   void Describe(v1::CacheStatus& status) const;
 
  private:

@@ -39,7 +39,7 @@ Curl Endpoint::NewHandle() const {
   curl_easy_setopt(handle.get(), CURLOPT_URL, Url("/").c_str());
   curl_easy_setopt(handle.get(), CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle.get(), CURLOPT_TCP_KEEPALIVE, 1L);
-  // The store is where the operator said, whatever proxy the environment names.
+  // Connect directly to the store that the operator named, ignoring any proxy in the environment.
   curl_easy_setopt(handle.get(), CURLOPT_PROXY, "");
   if (!ca_file.empty()) {
     curl_easy_setopt(handle.get(), CURLOPT_CAINFO, ca_file.c_str());
@@ -97,7 +97,7 @@ absl::StatusOr<std::unique_ptr<Store>> MakeSharedStore(const SharedStoreOptions&
   if (endpoint.path.find_first_not_of("0123456789", 1) != std::string::npos) {
     return BadUrl("the database must be a number");
   }
-  // As valkey-cli reads it, a lone word before the @ is the password.
+  // As in valkey-cli, a single word before the @ is the password, not the user.
   if (endpoint.password.empty()) endpoint.password.swap(endpoint.user);
   return MakeValkeyStore(std::move(endpoint));
 }

@@ -20,7 +20,7 @@ struct CurlDeleter {
 };
 using Curl = std::unique_ptr<CURL, CurlDeleter>;
 
-// Where a shared store is.
+// The address, credentials and timeouts of a shared store.
 struct Endpoint {
   bool tls = false;
   // HOST:PORT.
@@ -30,19 +30,19 @@ struct Endpoint {
   std::string user;
   std::string password;
   std::string ca_file;
-  // This starts once there is a connection.
+  // Measured from when the connection has been established.
   Seconds lookup_timeout;
   Seconds connect_timeout;
 
-  // No request waits for a write.
+  // Writes get more time than lookups, because no request waits for them.
   Seconds write_timeout() const { return lookup_timeout + Seconds(2); }
 
-  // A handle that checks the server's certificate, and is set to `Url("/")`.
+  // Returns a handle that verifies the server's certificate and has its URL set to `Url("/")`.
   Curl NewHandle() const;
   std::string Url(const std::string& rest) const;
 };
 
-// Below 2 MB/s, a store counts as too slow.
+// The time allowed for transferring `bytes`. A store that is slower than 2 MB/s times out.
 inline Seconds TransferTime(size_t bytes) { return Seconds(static_cast<double>(bytes) / 2e6); }
 
 absl::Status ConnectTimedOut();

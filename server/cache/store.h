@@ -1,5 +1,5 @@
-// Places outside the process that keep bytes under keys. None is trusted to give back
-// what it was given: `Tier` checks.
+// Key-value stores outside the process. A store is not trusted to return the bytes that were
+// written to it, so `Tier` verifies each record.
 #ifndef KILN_SERVER_CACHE_STORE_H_
 #define KILN_SERVER_CACHE_STORE_H_
 
@@ -34,26 +34,28 @@ class Store {
   virtual absl::StatusOr<std::optional<std::string>> Get(const Key& key) = 0;
   virtual absl::Status Put(std::span<const Record> records) = 0;
 
-  // Only the disk store, which the daemon owns, has these.
+  // Only the disk store implements these two, because the daemon does not own a shared store.
   virtual absl::Status Clear() { return absl::OkStatus(); }
   virtual void Describe(v1::CacheStatus& /*status*/) {}
 };
 
-// An SQLite database in `directory`, opened or made on first use. Processes can share it. One
-// that is well over `max_bytes` is shrunk before this returns.
+// Returns a store backed by an SQLite database in `directory`, which is opened or created on first
+// use. Several processes can share it. A database that is well over `max_bytes` is shrunk before
+// this returns.
 std::unique_ptr<Store> MakeDiskStore(const std::filesystem::path& directory, uint64_t max_bytes);
 
 struct SharedStoreOptions {
   // redis://, rediss://, http:// or https://. Empty means no shared store.
   std::string url;
-  // Holds the password, which a URL would show to `ps`.
+  // A file that holds the password. A password in the URL would be visible to `ps`.
   std::string password_file;
   // Replaces the system's certificate authorities.
   std::string ca_file;
   bool read_only = false;
-  // For a lookup, beyond the time that its bytes take.
+  // The time limit for a lookup, in addition to the time allowed for transferring its bytes.
   Seconds timeout{0.25};
-  // For resolving the name, connecting, TLS and logging in. Never less than `timeout`.
+  // The time limit for resolving the name, connecting, the TLS handshake and logging in. It is
+  // raised to `timeout` if it is less.
   Seconds connect_timeout{3};
 };
 

@@ -12,7 +12,7 @@
 namespace kiln {
 namespace {
 
-// A record is this line, the SHA-256 of the key and the entry, and the entry.
+// A record consists of this line, a SHA-256 digest over the key and the entry, and the entry.
 constexpr std::string_view kFormat = "kiln entry 1\n";
 
 constexpr size_t kMaxBatchBytes = size_t{1} << 20;
@@ -24,12 +24,12 @@ constexpr Seconds kMaxRetry{4};
 constexpr Seconds kFlushTime{10};
 constexpr Seconds kLogInterval{10};
 
-std::string Seal(const Key& key, const cache::Entry& entry) {
+std::string EncodeRecord(const Key& key, const cache::Entry& entry) {
   const std::string payload = entry.SerializeAsString();
   return std::string(kFormat).append(Sha256({key, payload})).append(payload);
 }
 
-EntryPtr Unseal(const Key& key, std::string_view record) {
+EntryPtr DecodeRecord(const Key& key, std::string_view record) {
   if (!record.starts_with(kFormat) || record.size() < kFormat.size() + key.size()) return nullptr;
   const std::string_view digest = record.substr(kFormat.size(), key.size());
   const std::string_view payload = record.substr(kFormat.size() + key.size());
@@ -61,8 +61,8 @@ EntryPtr Tier::Get(const Key& key) {
   const absl::StatusOr<std::optional<std::string>> record = store_->Get(key);
   Report(record.status());
   if (!record.ok() || !record->has_value()) return nullptr;
-  EntryPtr entry = Unseal(key, **record);
-  // The compile that follows the miss overwrites it.
+  EntryPtr entry = DecodeRecord(key, **record);
+  // There is no need to delete the record: the compile that follows this miss overwrites it.
   if (!entry) Report(absl::DataLossError("an entry is corrupt"));
   return entry;
 }
@@ -96,10 +96,10 @@ void Tier::Describe(v1::CacheStatus& status) {
 }
 
 void Tier::WriteBehind() {
-  // So that waking this thread does not take the CPU from one that is about to reply.
+  // With SCHED_BATCH, waking this thread does not preempt a thread that is about to send a reply.
   const sched_param priority{};
   sched_setscheduler(0, SCHED_BATCH, &priority);
-  // Opens the store before the first request needs it, and shows a mistake in the log.
+  // Open the store before the first request needs it, so that a misconfiguration is logged early.
   Probe();
   Seconds retry = kFirstRetry;
   while (AwaitWork(After(available_ ? pause_ : retry))) {
@@ -140,7 +140,8 @@ void Tier::WriteBatch() {
   }
   std::vector<Record> records;
   records.reserve(batch.size());
-  for (const Pending& item : batch) records.push_back({item.key, Seal(item.key, *item.entry)});
+  for (const Pending& item : batch)
+    records.push_back({item.key, EncodeRecord(item.key, *item.entry)});
   Report(store_->Put(records));
 }
 
@@ -158,8 +159,8 @@ void Tier::Report(const absl::Status& status) {
   {
     Lock lock(mutex_);
     if (absl::IsUnavailable(status) && available_.exchange(false)) wake_.notify_one();
-    if (Clock::now() < quiet_until_) return;
-    quiet_until_ = After(kLogInterval);
+    if (Clock::now() < next_log_time_) return;
+    next_log_time_ = After(kLogInterval);
   }
   Log(Level::kWarning, "cache error", {{"tier", name_}, {"error", std::string(status.message())}});
 }

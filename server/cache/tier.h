@@ -1,8 +1,9 @@
-// Makes a store safe to use on a request's path: whatever it does, the worst is a miss.
+// Wraps a store so that requests can rely on it: any failure, delay or corruption in the store
+// becomes a cache miss.
 //
-// Threading: lookups run on the caller's thread. Writes are queued for a thread of the
-// tier's own. Once the store is found unavailable, lookups skip it and that thread alone
-// tries it again, so an outage costs requests one time-out and not one each.
+// Threading: lookups run on the caller's thread. Writes are queued for the tier's background
+// thread. Once the store is found unavailable, lookups skip it and only the background thread
+// retries it, so an outage costs one timeout in all rather than one for each request.
 #ifndef KILN_SERVER_CACHE_TIER_H_
 #define KILN_SERVER_CACHE_TIER_H_
 
@@ -21,17 +22,18 @@ namespace kiln {
 
 class Tier {
  public:
-  // `name` is for the log. After a write, the next ones gather for `pause`.
+  // `name` identifies the tier in the log. After each write, further writes are batched for
+  // `pause`.
   Tier(std::string name, std::unique_ptr<Store> store, Seconds pause);
   ~Tier() { Flush(); }
 
-  // Writes what is queued, unless the store is unavailable, and then nothing more.
+  // Writes the queued entries, unless the store is unavailable, and then stops writing for good.
   void Flush();
 
   EntryPtr Get(const Key& key);
   void Put(const Key& key, EntryPtr entry);
   absl::Status Clear();
-  // Fills in the errors and the sizes.
+  // Fills in the error count and the sizes in `status`.
   void Describe(v1::CacheStatus& status);
 
  private:
@@ -42,7 +44,7 @@ class Tier {
   };
 
   void WriteBehind();
-  // False when it is time to stop.
+  // Returns false when the background thread should exit.
   bool AwaitWork(Clock::time_point not_before);
   void WriteBatch();
   void Probe();
@@ -54,7 +56,7 @@ class Tier {
   std::atomic<bool> available_ = true;
   std::atomic<uint64_t> errors_ = 0;
 
-  // Held while a batch is on its way, so that none lands after `Clear`.
+  // Held while a batch is being written, so that no earlier batch can arrive after `Clear`.
   Mutex writing_ ABSL_ACQUIRED_BEFORE(mutex_);
   Mutex mutex_;
   std::condition_variable wake_;
@@ -62,7 +64,7 @@ class Tier {
   size_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   bool waiting_ ABSL_GUARDED_BY(mutex_) = false;
   Clock::time_point stop_by_ ABSL_GUARDED_BY(mutex_) = Clock::time_point::max();
-  Clock::time_point quiet_until_ ABSL_GUARDED_BY(mutex_);
+  Clock::time_point next_log_time_ ABSL_GUARDED_BY(mutex_);
   std::thread writer_;
 };
 

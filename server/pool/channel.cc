@@ -70,13 +70,14 @@ bool Channel::Read(char* data, size_t size) {
 }
 
 std::optional<Frame> Channel::Receive() {
-  // Always waits first, so that a peer that never stops talking still meets its deadline.
+  // Always call the waiter first, so that the deadline is checked even if the peer sends frames
+  // without pause.
   if (wait_ && !wait_(POLLIN)) return std::nullopt;
   Header header{};
   if (!Read(reinterpret_cast<char*>(&header), sizeof header)) return std::nullopt;
   if (header.size > kMaxPayloadBytes) return std::nullopt;
   Frame frame{header.kind, {}};
-  // Memory is spent on bytes that arrive, not on what the header claims.
+  // Grow the buffer as bytes arrive, so that a false size in the header cannot exhaust memory.
   while (frame.payload.size() < header.size) {
     const size_t have = frame.payload.size();
     frame.payload.resize(std::min<size_t>(header.size, std::max<size_t>(4 * have, 4 << 20)));

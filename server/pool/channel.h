@@ -4,18 +4,18 @@
 //   kLibraries              ->
 //                           <-  kReady, with a pool::Ready
 //   kJob                    ->                                     kept until the next kJob
-//   kTask or kTaskOfJob     ->                                     the second lacks its job
+//   kTask or kTaskOfJob     ->                                     kTaskOfJob uses the kept job
 //                           <-  kClaim, with a task::Unit          at most once
 //   kGranted or kDeclined   ->                                     unless `claims_any_unit`
 //                           <-  kRecall, with a task::Assembly     at most once, if `can_recall`
-//   kGranted or kDeclined   ->                                     the first with a task::Assembled
+//   kGranted or kDeclined   ->                                     kGranted with a task::Assembled
 //                           <-  kHookCall                          any number of times
 //   kHookReply              ->
 //                           <-  kResult
 //   kTrim                   ->                                     between tasks
 //
-// Input may have taken over a worker, so the daemon never blocks on one without a
-// deadline, and takes anything unexpected for its death.
+// Malicious input may have compromised a worker. The daemon therefore never waits for a worker
+// without a deadline, and treats anything unexpected as the worker's death.
 #ifndef KILN_SERVER_POOL_CHANNEL_H_
 #define KILN_SERVER_POOL_CHANNEL_H_
 
@@ -32,13 +32,13 @@
 
 namespace kiln {
 
-// The only argument of a worker, and the descriptors that it starts with beside 0 to 2.
+// A worker's only argument, and the descriptors that it inherits in addition to 0, 1 and 2.
 inline constexpr char kWorkerFlag[] = "--internal-worker";
 inline constexpr int kWorkerSocket = 3;
 inline constexpr int kWorkerPage = 4;
 
 struct SharedPage {
-  // Written by the worker. A death before `received` is not the task's doing.
+  // Written by the worker. If it dies before setting `received`, the task is not to blame.
   std::atomic<bool> received;
   std::atomic<Step> step;
   // Written by the daemon.
@@ -70,13 +70,14 @@ struct Frame {
 
 class Channel {
  public:
-  // Waits a while for `poll` events on the socket. False gives up.
+  // Waits a short time for `poll` events on the socket. Returns false to abort the operation.
   using Waiter = std::function<bool(short events)>;
 
   // Without a waiter, calls block.
   explicit Channel(int socket, Waiter wait = nullptr);
 
-  // The payload is the parts joined. After a failure of either, the channel is useless.
+  // `Send` concatenates `parts` into the payload. After either call fails, the channel cannot be
+  // used again.
   bool Send(FrameKind kind, std::initializer_list<std::string_view> parts = {});
   std::optional<Frame> Receive();
 

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// No limit is "max" in v2, and -1 in v1.
+// Returns the cgroup's CPU quota, or nullopt if it is unlimited ("max" in v2, -1 in v1).
 std::optional<uint32_t> QuotaOf(const fs::path& group) {
   int64_t quota = 0;
   int64_t period = 0;
@@ -38,7 +38,8 @@ std::optional<uint32_t> CgroupCpuQuota(const fs::path& root) {
     if (fields.size() != 3) continue;
     if (!fields[1].empty() && !absl::StrContains("," + fields[1] + ",", ",cpu,")) continue;
     const fs::path mount = root / "sys/fs/cgroup" / fields[1];
-    // In a container the mount is often the group itself, so the walk ends there.
+    // Walk all the way up to the mount point, because in a container that is often the process's
+    // own cgroup.
     for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
       const std::optional<uint32_t> quota = QuotaOf(mount / group);
       if (quota && (!lowest || *quota < *lowest)) lowest = quota;

@@ -1,5 +1,5 @@
-// What a thread of the pool runs its tasks on. An executor is made, used and destroyed
-// on that one thread.
+// An executor runs the tasks of one pool thread, either on that thread or in a worker process. It
+// is created, used and destroyed on that one thread.
 #ifndef KILN_SERVER_POOL_EXECUTOR_H_
 #define KILN_SERVER_POOL_EXECUTOR_H_
 
@@ -16,31 +16,32 @@
 namespace kiln {
 
 struct TaskLimits {
-  // From when a task starts to run, less the time that it is paused for hooks.
+  // Measured from when the task starts to run, excluding the time that it waits for client hooks.
   Seconds time{120};
-  // A worker's resident memory, less the program's own pages.
+  // Limits a worker's resident memory, excluding the pages mapped from the program's files.
   uint64_t memory_bytes = uint64_t{4} << 30;
 };
 
 struct WorkerEvents {
-  // Returns whether the worker has the code that the toolchain's fingerprint covers.
+  // Called when a worker has started. Returns whether it loaded the same code that the toolchain's
+  // fingerprint was computed from.
   std::function<bool(const pool::Ready&)> ready;
   std::function<void()> lost;
 };
 
-// As `Host::CallClient`.
+// See `Host::CallClient`.
 using ClientCaller = std::function<v1::HookReply(v1::HookCall)>;
 
 class Executor {
  public:
   virtual ~Executor() = default;
 
-  // Gets ready for a task. Called before each, and with `idle` set once a second while
-  // there is none.
+  // Gets ready for a task. Called before each task, and once a second with `idle` set while there
+  // is no task.
   virtual void Prepare(bool idle) = 0;
 
-  // Hook calls go to `call_client`. The job of the task before is not read again if it is the
-  // same object, since a job's libraries can be far larger than its tasks.
+  // Runs the task, sending hook calls to `call_client`. If the task has the same job object as the
+  // previous one, the job is not parsed again, because its libraries can be far larger than a task.
   virtual task::TaskResult Run(Work& work, const ClientCaller& call_client) = 0;
 };
 
@@ -52,7 +53,7 @@ std::unique_ptr<Executor> MakeThreadExecutor(const task::DeviceLibraries& librar
 std::unique_ptr<Executor> MakeProcessExecutor(const task::DeviceLibraries& libraries,
                                               const TaskLimits& limits, WorkerEvents events);
 
-// The result of a task that did not end by itself.
+// Builds the result for a task that was stopped or whose worker died.
 task::TaskResult Interrupted(const Work& work, v1::Outcome outcome, const std::string& message);
 
 task::TaskResult OutOfTime(const Work& work, const TaskLimits& limits);

@@ -10,8 +10,8 @@
 
 namespace kiln {
 
-// First in, first out within each line, and the lines take turns. A line whose first item
-// is not `ready` is passed over, and keeps its turn. Not thread-safe.
+// A round-robin queue of named FIFO lines, such as one for each client. A line whose first item is
+// not `ready` is skipped, but keeps its place in the rotation. Not thread-safe.
 template <typename Item>
 class FairQueue {
  public:

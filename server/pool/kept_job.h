@@ -6,17 +6,18 @@
 
 namespace kiln {
 
-// Remembers which job a compiler has parsed and kept, so that the further tasks of a request
-// need not read its libraries again. It does not keep the job's bytes alive.
+// Remembers which job a compiler has parsed and kept, so that later tasks of the same request need
+// not parse its libraries again. It does not keep the job's bytes alive.
 class KeptJob {
  public:
   using Job = std::shared_ptr<const std::string>;
 
-  // A small job is read with each task instead. So pieces, whose job is tiny, do not displace
-  // the job of their Join.
+  // A small job is sent with each task instead of being kept. That way a piece, whose job is tiny,
+  // does not evict the request's job, which the Join task will need again.
   static bool IsWorthKeeping(const Job& job) { return job->size() >= 1024; }
 
-  // Returns whether `job` is new, and so has to be read.
+  // Records `job` as the kept job. Returns true if it is a different one, which must then be
+  // parsed.
   bool Keep(const Job& job) {
     if (job_.lock() == job) return false;
     job_ = job;
@@ -24,7 +25,8 @@ class KeptJob {
     return true;
   }
 
-  // True once, after the kept job's request has ended. The compiler should then free it.
+  // Returns true, once, after the kept job's request has ended. The compiler should then free its
+  // copy.
   bool Release() {
     if (!held_ || !job_.expired()) return false;
     *this = {};

@@ -17,18 +17,19 @@ constexpr Seconds kSpareLifetime{5};
 
 }  // namespace
 
-// The pool's mutex guards all but the thread.
+// The pool's mutex guards every member except `thread`.
 struct Pool::Runner {
   std::condition_variable wake;
-  // Whoever clears this must call its `Finish`.
+  // The code that resets this pointer must call `Finish` on the work.
   std::shared_ptr<Work> work;
-  // As in `Queued`.
+  // See `Queued::hook_client`.
   std::optional<std::string> hook_client;
-  // From a hook call until the task has a CPU slot again.
+  // True from a hook call until the task has a CPU slot again.
   bool paused = false;
-  // Moved on by each pause, so that it gives the time that the task has run.
+  // Advanced by the length of each pause, so that `now - started` is the time that the task has
+  // run.
   Clock::time_point started;
-  // Last, so that it is joined first.
+  // Declared last, so that the thread is joined before the other members are destroyed.
   Thread thread;
 };
 
@@ -37,11 +38,11 @@ Pool::Pool(const PoolOptions& options, const task::DeviceLibraries& libraries)
 
 Pool::~Pool() {
   Stop();
-  // Joined when this returns, with no lock held.
+  // Declared before the lock, so that the threads are joined after it has been released.
   std::list<Runner> all;
   Lock lock(mutex_);
   all.splice(all.end(), runners_);
-  all.splice(all.end(), leaving_);
+  all.splice(all.end(), retired_);
 }
 
 absl::Status Pool::Start() {
@@ -66,7 +67,7 @@ absl::Status Pool::AddRunner() {
   const size_t stack_bytes =
       options_.isolation == Isolation::kThread ? kCompilerStackBytes : size_t{8} << 20;
   Runner& runner = runners_.emplace_back();
-  absl::Status started = runner.thread.Start(stack_bytes, [this, &runner] { Drive(runner); });
+  absl::Status started = runner.thread.Start(stack_bytes, [this, &runner] { RunnerLoop(runner); });
   if (!started.ok()) runners_.pop_back();
   return started;
 }
@@ -75,7 +76,8 @@ void Pool::Submit(const std::string& client, const std::shared_ptr<Work>& work) 
   Lock lock(mutex_);
   if (work->started()) return;
   if (work->HasClientHooks()) {
-    // A line apart, so that the client's other tasks are not held up by its bound on these.
+    // Tasks with hooks wait in a separate line, so that the limit on them does not block the
+    // client's other tasks.
     queue_.Push(client + "\nwith hooks", {work, client});
   } else {
     queue_.Push(client, {work});
@@ -84,7 +86,7 @@ void Pool::Submit(const std::string& client, const std::shared_ptr<Work>& work) 
 }
 
 bool Pool::MayStart(const Queued& task) const {
-  // A task that was withdrawn may always leave the queue.
+  // A withdrawn task is always ready, so that it gets removed from the queue.
   if (!task.hook_client || task.work.expired()) return true;
   const auto own = hook_tasks_of_.find(*task.hook_client);
   return (own == hook_tasks_of_.end() ? 0 : own->second) < options_.max_hook_tasks - hook_tasks_;
@@ -97,12 +99,13 @@ void Pool::Schedule() {
     resuming_.front()->paused = false;
     resuming_.front()->wake.notify_one();
   }
-  // The analysis cannot see that the queue calls this under the same lock.
+  // Clang's thread safety analysis cannot see that the queue calls this with the lock held.
   const auto may_start = [this](const Queued& task)
                              ABSL_NO_THREAD_SAFETY_ANALYSIS { return MayStart(task); };
   while (busy_ < options_.workers && !stopping_) {
     if (idle_.empty()) {
-      // Otherwise some runner is getting ready, and will ask for work.
+      // If there are already enough runners, one of them is getting ready and will soon ask for
+      // work.
       if (runners_.size() >= options_.workers + paused_ || !queue_.CanPop(may_start)) return;
       const absl::Status added = AddRunner();
       if (!added.ok()) Log(Level::kError, "no spare worker", added);
@@ -126,7 +129,7 @@ void Pool::Schedule() {
   }
 }
 
-void Pool::Drive(Runner& runner) {
+void Pool::RunnerLoop(Runner& runner) {
   const WorkerEvents events = {
       .ready = [this](const pool::Ready& ready) { return OnWorkerReady(ready); },
       .lost =
@@ -138,7 +141,7 @@ void Pool::Drive(Runner& runner) {
       options_.isolation == Isolation::kThread
           ? MakeThreadExecutor(libraries_, options_.limits)
           : MakeProcessExecutor(libraries_, options_.limits, events);
-  for (bool idle = false; Stays(runner);) {
+  for (bool idle = false; KeepOrRetireRunner(runner);) {
     executor->Prepare(idle);
     const std::shared_ptr<Work> work = AwaitWork(runner, idle);
     idle = work == nullptr;
@@ -150,13 +153,13 @@ void Pool::Drive(Runner& runner) {
   }
 }
 
-bool Pool::Stays(Runner& runner) {
+bool Pool::KeepOrRetireRunner(Runner& runner) {
   Lock lock(mutex_);
   if (stopping_) return false;
   if (runners_.size() <= options_.workers + paused_ || Clock::now() < keep_spares_until_)
     return true;
   const auto self = std::ranges::find(runners_, &runner, [](Runner& each) { return &each; });
-  leaving_.splice(leaving_.end(), runners_, self);
+  retired_.splice(retired_.end(), runners_, self);
   return false;
 }
 
@@ -215,7 +218,7 @@ void Pool::Tick() {
   std::vector<std::shared_ptr<Work>> stuck;
   {
     Lock lock(mutex_);
-    left.swap(leaving_);
+    left.swap(retired_);
     for (Runner& runner : runners_) {
       if (options_.isolation == Isolation::kThread && runner.work && !runner.paused &&
           Clock::now() - runner.started > options_.limits.time + Seconds(1)) {

@@ -1,4 +1,4 @@
-// The daemon's side of a worker: starts it, holds it to its limits, and replaces it.
+// The daemon's side of a worker process: starts the worker, enforces its limits, and replaces it.
 #include <poll.h>
 
 #include <algorithm>
@@ -21,21 +21,22 @@ using namespace std::chrono_literals;
 
 // How often a running task is checked against its limits.
 constexpr auto kTick = 20ms;
-// A cancelled task has this long to stop by itself, which saves its worker.
+// A cancelled task has this long to stop by itself. If it does, its worker need not be killed.
 constexpr auto kCancelGrace = 50ms;
 constexpr auto kStartTime = 60s;
 constexpr auto kFirstBackOff = 20ms;
 constexpr auto kMaxBackOff = 5000ms;
-// How many workers a task is offered to, if they die without having looked at it.
+// How many workers a task is offered to, if each dies before receiving it.
 constexpr int kAttempts = 4;
 // A worker is recycled if it holds more than this after a task.
 constexpr uint64_t kMaxKeptBytes = uint64_t{512} << 20;
-// An idle worker above this is asked to trim, and recycled if that is not enough.
+// An idle worker that holds more than this is asked to trim its memory, and is recycled if that is
+// not enough.
 constexpr uint64_t kMaxIdleBytes = 145'000'000;
 
-std::string WithLastWords(const std::string& message, const std::string& output) {
-  const absl::string_view words = absl::StripAsciiWhitespace(output);
-  return words.empty() ? message : absl::StrCat(message, ": ", words);
+std::string WithWorkerOutput(const std::string& message, const std::string& output) {
+  const absl::string_view trimmed = absl::StripAsciiWhitespace(output);
+  return trimmed.empty() ? message : absl::StrCat(message, ": ", trimmed);
 }
 
 void KeepOutOfCache(task::TaskResult& result) {
@@ -43,10 +44,10 @@ void KeepOutOfCache(task::TaskResult& result) {
   if (result.has_only_unit()) result.mutable_only_unit()->set_tainted(true);
 }
 
-// One task on one worker.
-class Conversation {
+// The exchange of frames with a worker while it runs one task.
+class TaskExchange {
  public:
-  Conversation(WorkerProcess& worker, Work& work, const ClientCaller& call_client,
+  TaskExchange(WorkerProcess& worker, Work& work, const ClientCaller& call_client,
                const TaskLimits& limits)
       : worker_(worker),
         work_(work),
@@ -54,7 +55,7 @@ class Conversation {
         limits_(limits),
         channel_(worker.socket(), [this](short events) { return Wait(events); }) {}
 
-  // Gives nothing if the worker died or must be killed.
+  // Returns nullopt if the worker died or must be killed.
   std::optional<task::TaskResult> Run(KeptJob& kept_job) {
     SharedPage& page = worker_.page();
     page.received = false;
@@ -77,7 +78,7 @@ class Conversation {
 
   // Why the daemon gave up on the worker, if it did.
   std::string_view reason() const { return reason_; }
-  task::TaskResult TakeVerdict() { return std::move(verdict_); }
+  task::TaskResult TakeFailure() { return std::move(failure_); }
 
  private:
   bool SendTask(KeptJob& kept_job) {
@@ -106,7 +107,8 @@ class Conversation {
     work_.set_step(worker_.page().step);
     const Clock::duration left = deadline_ - Clock::now();
     const v1::HookReply reply = call_client_(std::move(call));
-    // A task without hooks was not paused, and must not gain time by asking.
+    // Time spent in a client's hook does not count. A task without hooks was not paused, and must
+    // not be able to extend its deadline by sending hook calls.
     if (work_.HasClientHooks()) deadline_ = Clock::now() + left;
     if (work_.Abandoned()) worker_.page().cancelled = true;
     return channel_.Send(FrameKind::kHookReply, {reply.SerializeAsString()});
@@ -133,9 +135,9 @@ class Conversation {
            GiveUp("cancelled", Interrupted(work_, v1::OUTCOME_LIMIT, "the compile was cancelled"));
   }
 
-  bool GiveUp(std::string_view reason, task::TaskResult verdict) {
+  bool GiveUp(std::string_view reason, task::TaskResult failure) {
     reason_ = reason;
-    verdict_ = std::move(verdict);
+    failure_ = std::move(failure);
     return false;
   }
 
@@ -150,7 +152,7 @@ class Conversation {
   bool claimed_ = false;
   bool recalled_ = false;
   std::string_view reason_;
-  task::TaskResult verdict_;
+  task::TaskResult failure_;
 };
 
 class ProcessExecutor final : public Executor {
@@ -162,7 +164,7 @@ class ProcessExecutor final : public Executor {
   void Prepare(bool idle) override {
     if (worker_ && tainted_) Retire("fatal error");
     if (worker_ && idle && worker_->Poll(POLLIN, 0ms)) RetireDead();
-    if (worker_ && idle && kept_job_.Release() && !Tell(FrameKind::kJob)) RetireDead();
+    if (worker_ && idle && kept_job_.Release() && !SendEmptyFrame(FrameKind::kJob)) RetireDead();
     if (worker_ && used_ && HasGrown(idle)) Retire("memory growth");
     if (!worker_) Start();
   }
@@ -172,16 +174,16 @@ class ProcessExecutor final : public Executor {
       if (!worker_ && !Start()) continue;
       used_ = true;
       trimmed_ = false;
-      Conversation conversation(*worker_, work, call_client, limits_);
-      if (std::optional<task::TaskResult> result = conversation.Run(kept_job_)) {
+      TaskExchange task_exchange(*worker_, work, call_client, limits_);
+      if (std::optional<task::TaskResult> result = task_exchange.Run(kept_job_)) {
         tainted_ = result->tainted() || result->only_unit().tainted();
         back_off_ = 0ms;
-        if (!fingerprinted_) KeepOutOfCache(*result);
+        if (!matches_fingerprint_) KeepOutOfCache(*result);
         return std::move(*result);
       }
-      if (!conversation.reason().empty()) {
-        Retire(conversation.reason());
-        return conversation.TakeVerdict();
+      if (!task_exchange.reason().empty()) {
+        Retire(task_exchange.reason());
+        return task_exchange.TakeFailure();
       }
       if (!worker_->page().received) {
         RetireDead();
@@ -189,13 +191,14 @@ class ProcessExecutor final : public Executor {
       }
       const std::string end = worker_->Reap();
       const std::string message =
-          WithLastWords(absl::StrCat("the compiler crashed in stage '", std::string(work.stage()),
-                                     "': its worker ", end),
-                        worker_->TakeOutput());
+          WithWorkerOutput(absl::StrCat("the compiler crashed in stage '",
+                                        std::string(work.stage()), "': its worker ", end),
+                           worker_->TakeOutput());
       Retire("it " + end);
       return Interrupted(work, v1::OUTCOME_CRASHED, message);
     }
-    return Interrupted(work, v1::OUTCOME_CRASHED, "the server cannot start a worker: " + trouble_);
+    return Interrupted(work, v1::OUTCOME_CRASHED,
+                       "the server cannot start a worker: " + start_error_);
   }
 
  private:
@@ -203,11 +206,11 @@ class ProcessExecutor final : public Executor {
     const WorkerProcess::Memory memory = worker_->MeasureMemory();
     if (memory.own > std::min(kMaxKeptBytes, limits_.memory_bytes / 2)) return true;
     if (!idle || memory.resident <= kMaxIdleBytes) return false;
-    return std::exchange(trimmed_, true) || !Tell(FrameKind::kTrim);
+    return std::exchange(trimmed_, true) || !SendEmptyFrame(FrameKind::kTrim);
   }
 
   // Sends an empty frame to an idle worker, without waiting.
-  bool Tell(FrameKind kind) {
+  bool SendEmptyFrame(FrameKind kind) {
     return Channel(worker_->socket(), [](short) { return false; }).Send(kind);
   }
 
@@ -228,10 +231,10 @@ class ProcessExecutor final : public Executor {
     pool::Ready about;
     if (!ready || ready->kind != FrameKind::kReady || !about.ParseFromString(ready->payload)) {
       const std::string end = worker.Reap();
-      return FailedToStart(WithLastWords("it " + end, worker.TakeOutput()));
+      return FailedToStart(WithWorkerOutput("it " + end, worker.TakeOutput()));
     }
-    fingerprinted_ = events_.ready(about);
-    if (!fingerprinted_) {
+    matches_fingerprint_ = events_.ready(about);
+    if (!matches_fingerprint_) {
       Log(Level::kWarning,
           "a library has changed since kilnd started, so this worker's results are not cached; "
           "restart kilnd");
@@ -242,11 +245,11 @@ class ProcessExecutor final : public Executor {
     return true;
   }
 
-  bool FailedToStart(std::string trouble) {
-    trouble_ = std::move(trouble);
+  bool FailedToStart(std::string error) {
+    start_error_ = std::move(error);
     BackOff();
     Log(Level::kError, "worker failed to start",
-        {{"error", trouble_}, {"retry_seconds", Seconds(back_off_).count()}});
+        {{"error", start_error_}, {"retry_seconds", Seconds(back_off_).count()}});
     return false;
   }
 
@@ -254,9 +257,9 @@ class ProcessExecutor final : public Executor {
   void BackOff() { back_off_ = std::clamp(2 * back_off_, kFirstBackOff, kMaxBackOff); }
 
   void RetireDead() {
-    trouble_ = "it " + worker_->Reap();
+    start_error_ = "it " + worker_->Reap();
     BackOff();
-    Retire(trouble_);
+    Retire(start_error_);
   }
 
   void Retire(std::string_view reason) {
@@ -272,10 +275,10 @@ class ProcessExecutor final : public Executor {
   bool used_ = false;
   bool trimmed_ = false;
   bool tainted_ = false;
-  bool fingerprinted_ = true;
+  bool matches_fingerprint_ = true;
   KeptJob kept_job_;
   std::chrono::milliseconds back_off_ = 0ms;
-  std::string trouble_;
+  std::string start_error_;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@
 
 namespace kiln {
 
-// A thread with a chosen stack size, which std::thread cannot give. Joins when destroyed.
+// A thread with a chosen stack size, which std::thread does not support. Joins when destroyed.
 class Thread {
  public:
   Thread() = default;
@@ -26,7 +26,7 @@ class Thread {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack_bytes);
-    // A large frame must not step over the guard.
+    // The guard area is large, so that a large stack frame cannot skip over it.
     pthread_attr_setguardsize(&attributes, size_t{1} << 20);
     const auto run = [](void* self) -> void* {
       static_cast<Thread*>(self)->body_();

@@ -63,7 +63,7 @@ class ThreadExecutor final : public Executor {
 
  private:
   KeptJob kept_job_;
-  // Between tasks, holds only that job.
+  // Between tasks, this holds only the job that `kept_job_` refers to.
   task::Task kept_;
   Compiler compiler_;
   const TaskLimits limits_;

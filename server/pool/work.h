@@ -13,12 +13,12 @@
 
 namespace kiln {
 
-// A task for the pool, and its way back to whoever wants it. The virtual functions are
-// called on the pool's thread.
+// A task for the pool, with the callbacks that connect it to whoever submitted it. The virtual
+// functions are called on a pool thread.
 class Work {
  public:
-  // Both are serialized `task::Task`s, which merge into the whole. The tasks of one
-  // request share the first, with its libraries.
+  // `job` and `task` are serialized `task::Task` messages that are merged into the full task. All
+  // tasks of a request share `job`, which holds its libraries.
   Work(std::shared_ptr<const std::string> job, std::shared_ptr<const std::string> task)
       : job_(std::move(job)), task_(std::move(task)) {}
   virtual ~Work() = default;
@@ -26,16 +26,17 @@ class Work {
   const std::shared_ptr<const std::string>& job() const { return job_; }
   const std::string& task() const { return *task_; }
 
-  // Nobody wants the result any more. Never goes back to false.
+  // Returns true once nobody wants the result any more. It never goes back to false.
   virtual bool Abandoned() const = 0;
 
-  // True promises that `ClaimOnlyUnit` returns true, so a worker need not wait for it.
+  // If this returns true, `ClaimOnlyUnit` is certain to return true, so a worker need not wait for
+  // its answer.
   virtual bool ClaimsAnyUnit() const = 0;
 
   // Unless this is true, `CallClient` is never called.
   virtual bool HasClientHooks() const = 0;
 
-  // As in `Host`.
+  // See the methods of the same names in `Host`.
   virtual bool ClaimOnlyUnit(const task::Unit& unit) = 0;
   virtual bool CanRecall() const = 0;
   // Takes a serialized `task::Assembly`.
@@ -46,7 +47,7 @@ class Work {
   // result says so and is `tainted`.
   virtual void Finish(task::TaskResult result) = 0;
 
-  // Where the task was last seen, as in `Diagnostic.stage`. For any thread.
+  // The task's last known stage, spelled as in `Diagnostic.stage`. May be called from any thread.
   std::string_view stage() const { return started_ ? StepName(step_) : "queue"; }
   bool started() const { return started_; }
 

@@ -20,7 +20,8 @@
 namespace kiln {
 namespace {
 
-// A worker that has lost its daemon has nothing to save and nobody to tell.
+// Exits at once if `condition` is false. A worker that has lost its daemon has no state to save and
+// nowhere to report an error.
 void Require(bool condition) {
   if (!condition) std::_Exit(1);
 }
@@ -72,8 +73,8 @@ class RemoteHost final : public Host {
   SharedPage& page_;
 };
 
-// Reads frames until there is a task, which is in `kept` if it uses the kept job, or else in
-// `own`.
+// Reads frames until a task arrives. Returns `kept` if the task uses the kept job, and `own` if it
+// brings its own job.
 task::Task& NextTask(Channel& channel, task::Task& kept, task::Task& own) {
   while (true) {
     const Frame frame = Next(channel);
@@ -116,7 +117,7 @@ task::Task& NextTask(Channel& channel, task::Task& kept, task::Task& own) {
 }  // namespace
 
 int WorkerMain() {
-  // If the daemon has died already, this signal never comes, but the first read fails.
+  // Die with the daemon. If it has already died, this signal never comes, but the first read fails.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "kilnd-worker");
   void* page =

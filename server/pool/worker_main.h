@@ -3,7 +3,7 @@
 
 namespace kiln {
 
-// The whole life of a process started with `kWorkerFlag`. Gives its exit status.
+// The main function of a process that was started with `kWorkerFlag`. Returns its exit status.
 int WorkerMain();
 
 }  // namespace kiln

@@ -36,7 +36,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Spawn() {
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
   const Descriptor output(ends[1]);
 
-  // Sealed, or a worker could shrink the page and fault the daemon.
+  // The page's size is sealed. Otherwise a worker could truncate it and crash the daemon with
+  // SIGBUS.
   const Descriptor page(memfd_create("kiln-page", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (ftruncate(page.get(), sizeof(SharedPage)) != 0 ||
       fcntl(page.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
@@ -58,7 +59,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Spawn() {
        .program = "/proc/self/exe",
        .own_session = false,
        .empty_environment = true,
-       // When these are sent to the whole group or service, the daemon drains its workers.
+       // These signals may be sent to the whole process group or service. Workers must survive
+       // them, so that the daemon can drain.
        .blocked_signals = {SIGINT, SIGTERM, SIGHUP}});
   if (!pid.ok()) return pid.status();
   worker->pid_ = *pid;
@@ -92,7 +94,7 @@ bool WorkerProcess::Poll(short events, std::chrono::milliseconds timeout) {
 }
 
 void WorkerProcess::CollectOutput() {
-  // As much as a pipe holds.
+  // The default capacity of a pipe.
   std::string block(size_t{64} << 10, '\0');
   const ssize_t got = read(output_pipe_.get(), block.data(), block.size());
   if (got == 0) output_pipe_ = Descriptor();
@@ -104,7 +106,7 @@ void WorkerProcess::CollectOutput() {
 std::string WorkerProcess::TakeOutput() { return std::exchange(output_, {}); }
 
 std::string WorkerProcess::Reap() {
-  // A process that is exiting already keeps its own status.
+  // If the process is already exiting, SIGKILL does not change its exit status.
   kill(pid_, SIGKILL);
   const int status = WaitForChild(std::exchange(pid_, 0));
   CollectOutput();

@@ -14,13 +14,14 @@
 
 namespace kiln {
 
-// This program started again as a worker, with an empty environment and none of the
-// daemon's descriptors. It is killed with this object, or with the thread that made it.
+// A worker: a child process that runs this same program, with an empty environment and none of the
+// daemon's descriptors. It is killed when this object is destroyed, or when the thread that spawned
+// it exits.
 class WorkerProcess {
  public:
   struct Memory {
     uint64_t resident = 0;
-    // Without the pages of the program's files, which all workers share.
+    // Resident memory, excluding the pages of the program's files, which all workers share.
     uint64_t own = 0;
   };
 
@@ -35,10 +36,11 @@ class WorkerProcess {
   // True if the socket has an event.
   bool Poll(short events, std::chrono::milliseconds timeout);
 
-  // The end of what the worker has printed since the last call.
+  // Returns the last part of what the worker has printed since the previous call.
   std::string TakeOutput();
 
-  // Kills the worker if it still lives, and says how it ended, as `DescribeExit` does.
+  // Kills the worker if it is still alive, and returns how it ended, in the words of
+  // `DescribeExit`.
   std::string Reap();
 
  private:

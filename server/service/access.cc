@@ -27,7 +27,7 @@ absl::StatusOr<std::set<std::string>> ReadTokenDigests(const std::string& path) 
   return digests;
 }
 
-// gRPC would start with bad files, and then fail every handshake.
+// Checks the TLS files at startup. gRPC would accept bad files and then fail every handshake.
 absl::Status CheckCertificates(const AccessOptions& options) {
   const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> tls(SSL_CTX_new(TLS_server_method()),
                                                               SSL_CTX_free);
@@ -62,7 +62,7 @@ bool IsLoopback(const addrinfo& address) {
   return ntohl(ip.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-// Empty if the call has none.
+// Returns the call's bearer token, or an empty string if it has none.
 std::string BearerToken(const grpc::ServerContext& context) {
   const auto header = context.client_metadata().find("authorization");
   if (header == context.client_metadata().end()) return "";
@@ -72,7 +72,8 @@ std::string BearerToken(const grpc::ServerContext& context) {
                                                     : "";
 }
 
-// The address that the nearest proxy added, which is the last. Empty if there is none.
+// Returns the last address in x-forwarded-for, which is the one that the nearest proxy added, or an
+// empty string if the header is missing.
 std::string ForwardedFor(const grpc::ServerContext& context) {
   constexpr size_t kMaxBytes = 64;
   const auto [first, end] = context.client_metadata().equal_range("x-forwarded-for");
@@ -152,7 +153,8 @@ absl::Status Access::ReloadTokens() {
 void Access::AddLocalPeer(int connection, pid_t pid) {
   const std::string peer = absl::StrCat("fd:", connection);
   Lock lock(mutex_);
-  // A peer in another PID namespace, such as a sidecar's neighbour, shows as 0.
+  // The kernel reports PID 0 for a peer in another PID namespace, such as another container of the
+  // same pod.
   local_peers_[peer] = pid == 0 ? peer : absl::StrCat("pid:", pid);
 }
 
@@ -164,7 +166,8 @@ Caller Access::Identify(const grpc::ServerContext& context) const {
       return {.name = local->second, .authenticated = true, .admin = true};
     }
   }
-  // The name leaves out the port, so that a client gets no more turns by opening more connections.
+  // The name leaves out the port, so that a client cannot get more turns in the fair queue by
+  // opening more connections.
   Caller caller{.name = peer.substr(0, peer.rfind(':')),
                 .authenticated = options_.token_file.empty()};
   if (std::string origin = options_.behind_proxy ? ForwardedFor(context) : ""; !origin.empty()) {

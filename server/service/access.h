@@ -1,4 +1,4 @@
-// Who may call, and who may administer. See docs/security.md. Thread-safe.
+// Decides who may call the server and who may administer it. See docs/security.md. Thread-safe.
 #ifndef KILN_SERVER_SERVICE_ACCESS_H_
 #define KILN_SERVER_SERVICE_ACCESS_H_
 
@@ -19,7 +19,7 @@ class ServerCredentials;
 
 namespace kiln {
 
-// These concern TCP listeners only.
+// These options apply only to TCP listeners.
 struct AccessOptions {
   std::string tls_cert;
   std::string tls_key;
@@ -27,12 +27,13 @@ struct AccessOptions {
   std::string token_file;
   std::string admin_token_file;
   bool insecure = false;
-  // Name callers by the header that a proxy sets. It grants nothing.
+  // Identifies callers by the x-forwarded-for header that a proxy sets. The header only names a
+  // caller; it never grants access.
   bool behind_proxy = false;
 };
 
 struct Caller {
-  // For the log and for fairness. Holds no secret.
+  // Identifies the caller in the log and in the fair queue. It contains no secret.
   std::string name;
   bool authenticated = false;
   bool admin = false;
@@ -43,16 +44,18 @@ class Access {
   // Fails if a file is unusable.
   static absl::StatusOr<std::unique_ptr<Access>> Load(const AccessOptions& options);
 
-  // Refuses a HOST:PORT beyond loopback that would lack encryption or authentication.
+  // Returns an error if `address` (HOST:PORT) is not a loopback address and the options lack
+  // encryption or authentication, unless `insecure` is set.
   absl::Status CheckListener(const std::string& address) const;
 
-  // They follow changes to the certificate files.
+  // The returned credentials reload the certificate files when those change.
   std::shared_ptr<grpc::ServerCredentials> Credentials() const;
 
-  // A file that cannot be read keeps its old tokens.
+  // Reads the token files again. If a file cannot be read, its old tokens stay valid.
   absl::Status ReloadTokens();
 
-  // Call it before gRPC is given a connection from the Unix socket.
+  // Records the process behind a connection to the Unix socket. Call this before handing the
+  // connection to gRPC.
   void AddLocalPeer(int connection, pid_t pid);
 
   Caller Identify(const grpc::ServerContext& context) const;
@@ -64,10 +67,11 @@ class Access {
 
   const AccessOptions options_;
   mutable Mutex mutex_;
-  // Digests, so that the time a comparison takes says nothing about a token.
+  // Tokens are stored as digests, so that the time a comparison takes reveals nothing about them.
   std::set<std::string> tokens_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> admin_tokens_ ABSL_GUARDED_BY(mutex_);
-  // By gRPC's name for the peer. Descriptor numbers are reused, which bounds this.
+  // Maps gRPC's name for a peer ("fd:N") to the caller's name. Entries are never removed, but the
+  // map stays small because descriptor numbers are reused.
   std::unordered_map<std::string, std::string> local_peers_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -16,7 +16,8 @@ Admission::Verdict Admission::Enter(const std::string& client) {
 bool Admission::Reserve(const std::string& client, uint64_t bytes) {
   Lock lock(mutex_);
   Load& own = clients_[client];
-  // An empty server takes any request, or one above the limit would be retried for ever.
+  // An idle server accepts a request of any size. Otherwise a client would retry an oversized
+  // request forever.
   if (total_.bytes > 0 && total_.bytes + own.bytes + bytes > limit_.bytes) return false;
   own.bytes += bytes;
   total_.bytes += bytes;

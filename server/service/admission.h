@@ -1,5 +1,7 @@
-// Bounds the requests in flight and their bytes. A client may take no more than is still
-// free, so one that floods gets about half and others always find room. Thread-safe.
+// Limits the number of requests in flight and the bytes that they hold. Thread-safe.
+//
+// A client may hold no more than the capacity that is still free. A client that floods the server
+// therefore gets about half of it, which leaves room for the others.
 #ifndef KILN_SERVER_SERVICE_ADMISSION_H_
 #define KILN_SERVER_SERVICE_ADMISSION_H_
 
@@ -18,23 +20,23 @@ class Admission {
 
   explicit Admission(const Load& limit) : limit_(limit) {}
 
-  // Each call that is admitted needs one `Leave`.
+  // Admits a call or refuses it. Each admitted call must be matched by one call of `Leave`.
   Verdict Enter(const std::string& client);
-  // Takes `bytes` for a request that has entered, or says that there is no room.
+  // Reserves `bytes` for an admitted request. Returns false if there is no room.
   bool Reserve(const std::string& client, uint64_t bytes);
-  // Counts bytes that cannot be refused, such as outputs; negative gives them back.
+  // Counts bytes that cannot be refused, such as outputs. A negative count releases bytes.
   void Charge(const std::string& client, int64_t bytes);
-  // `bytes` is all that the request still holds.
+  // Ends an admitted request, and releases the `bytes` that it still holds.
   void Leave(const std::string& client, uint64_t bytes);
 
   // Admits nothing from now on.
   void Close();
-  // Idle time counts from here, or from the last `Leave`.
+  // Starts measuring idle time. The clock restarts whenever the last request in flight leaves.
   void StartIdleClock();
-  // Closes, if nothing has been in flight for that long.
+  // Closes admission if no request has been in flight for `time`. Returns whether it is closed.
   bool CloseIfIdleFor(Seconds time);
   bool closed() const;
-  // True once nothing is in flight.
+  // Waits until no request is in flight. Returns false if the deadline passes first.
   bool AwaitEmpty(Clock::time_point deadline);
 
   Load load() const;

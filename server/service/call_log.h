@@ -1,4 +1,4 @@
-// Gathers what the log says of one compile call. Not thread-safe.
+// Collects the fields of the log line for one compile call. Not thread-safe.
 #ifndef KILN_SERVER_SERVICE_CALL_LOG_H_
 #define KILN_SERVER_SERVICE_CALL_LOG_H_
 
@@ -28,7 +28,8 @@ class CallLog {
   int64_t compiled_ = 0;
   int64_t cached_ = 0;
   std::string stages_;
-  // The stage of the first error. Its message could quote the input.
+  // The stage of the first error. The error's message is not logged, because it could quote the
+  // input.
   std::string failed_stage_;
   std::string reason_;
 };

@@ -12,8 +12,10 @@
 namespace kiln {
 namespace {
 
-// A unit's diagnostics, with the lines of this request and the unit's names.
-task::TaskResult Located(const task::TaskResult& result, const task::Plan& plan, int unit) {
+// Returns the diagnostics of `result`. For a unit, fills in this request's source locations and the
+// unit's module and target, which the cached result does not hold.
+task::TaskResult ResolveDiagnostics(const task::TaskResult& result, const task::Plan& plan,
+                                    int unit) {
   task::TaskResult located;
   *located.mutable_diagnostics() = result.diagnostics();
   if (unit < 0) return located;
@@ -77,11 +79,11 @@ void Compilation::Start(v1::CompileRequest request, std::string client) {
   }
   context_.post = [weak = weak_from_this()](std::function<void()> function) {
     if (const auto self = weak.lock()) return self->responder_->Post(std::move(function));
-    // Another request still wants a task that this one began.
+    // This request is gone, but another request still waits for a task that this one started.
     function();
   };
-  Hold(engine_.dispatcher().Run(context_, std::move(task), key_,
-                                WeakCallback(&Compilation::OnSplit)));
+  KeepTicket(engine_.dispatcher().Run(context_, std::move(task), key_,
+                                      WeakCallback(&Compilation::OnSplit)));
 }
 
 bool Compilation::AnswerFromCache() {
@@ -99,7 +101,7 @@ bool Compilation::AnswerFromCache() {
   cache.CountSaved(*request.entry);
   const task::TaskResult& result = request.entry->result();
   outcome_ = result.outcome();
-  for (const v1::Diagnostic& diagnostic : result.diagnostics()) out_.Add(diagnostic);
+  for (const v1::Diagnostic& diagnostic : result.diagnostics()) responses_.Add(diagnostic);
   for (const v1::RejectedUnit& unit : request.entry->rejected())
     rejected_[static_cast<int>(unit.index())] = unit;
   for (int i = 0; i < request.entry->units_size(); ++i) {
@@ -108,11 +110,11 @@ bool Compilation::AnswerFromCache() {
     if (!packaged_) cache.Count(units[i].tier);
     if (!units[i].entry) continue;
     for (const v1::Output& output : units[i].entry->result().outputs())
-      out_.Add(output, i, unit.module(), units[i].tier);
+      responses_.Add(output, i, unit.module(), units[i].tier);
   }
   if (packaged_) cache.Count(request.tier);
   for (const v1::Output& output : result.outputs())
-    out_.Add(output, output.index(), output.module(), request.tier);
+    responses_.Add(output, output.index(), output.module(), request.tier);
   Finish();
   return true;
 }
@@ -129,11 +131,11 @@ void Compilation::OnSplit(const Product& split) {
     if (outcome_ != v1::OUTCOME_SUCCESS || (count == 0 && !packaged_)) return Finish();
     units_.resize(count);
     units_left_ = count;
-    if (count > 1) responder_->Send(out_.Take());
+    if (count > 1) responder_->Send(responses_.Take());
   }
   if (count == 0) return RunPackage(PackageTask(split.result().plan(), {}));
   if (count == 1 && split.only_unit) return OnUnit({0}, *split.only_unit);
-  // Lookups would keep this thread from its worker.
+  // This is a pool thread. Cache lookups can block, and would leave its worker idle.
   responder_->Post([self = shared_from_this(), plan = split.entry] { self->RunUnits(plan); });
 }
 
@@ -141,24 +143,26 @@ void Compilation::RunUnits(const EntryPtr& split) {
   const task::Plan& plan = split->result().plan();
   std::vector<std::string> tasks;
   tasks.reserve(plan.units_size());
-  // For the first of equal units, the indexes of them all.
-  std::vector<std::vector<int>> equals(plan.units_size());
-  std::unordered_map<std::string_view, int> firsts;
+  // Identical units are compiled once. The element for the first of them lists the indexes of all;
+  // the elements for the others stay empty.
+  std::vector<std::vector<int>> equal_units(plan.units_size());
+  std::unordered_map<std::string_view, int> first_index_of;
   for (int i = 0; i < plan.units_size(); ++i) {
-    // A client's hooks see each unit, under its own name.
+    // With client hooks, identical units are not merged, because the hooks must see each unit under
+    // its own name.
     const bool is_hooked = context_.call_client != nullptr;
     tasks.push_back(UnitTask(is_hooked ? plan.units(i) : WithoutName(plan.units(i))));
-    const int first = is_hooked ? i : firsts.emplace(tasks.back(), i).first->second;
-    equals[first].push_back(i);
+    const int first = is_hooked ? i : first_index_of.emplace(tasks.back(), i).first->second;
+    equal_units[first].push_back(i);
     if (first != i) std::string().swap(tasks.back());
   }
   for (size_t i = 0; i < tasks.size(); ++i) {
-    if (equals[i].empty()) continue;
+    if (equal_units[i].empty()) continue;
     auto done =
-        WeakCallback([indexes = std::move(equals[i])](Compilation& self, const Product& unit) {
+        WeakCallback([indexes = std::move(equal_units[i])](Compilation& self, const Product& unit) {
           self.OnUnit(indexes, unit);
         });
-    if (!Hold(engine_.dispatcher().RunCached(context_, std::move(tasks[i]), std::move(done))))
+    if (!KeepTicket(engine_.dispatcher().RunCached(context_, std::move(tasks[i]), std::move(done))))
       return;
   }
 }
@@ -173,8 +177,9 @@ void Compilation::OnUnit(const std::vector<int>& indexes, const Product& unit) {
     if (ended_) return;
     *task.mutable_judge()->mutable_unit() = split_->result().plan().units(indexes.front());
   }
-  // A verdict is never cached apart from its request, so no hit can skip one.
-  Hold(engine_.dispatcher().Run(
+  // The Judge task has no key. Its verdict is cached only as part of the whole request, so a cache
+  // hit on a unit can never skip the check.
+  KeepTicket(engine_.dispatcher().Run(
       context_, task.SerializeAsString(), {},
       WeakCallback([indexes, unit](Compilation& self, const Product& verdict) {
         self.OnJudged(indexes, ApplyVerdict(unit, verdict));
@@ -184,13 +189,13 @@ void Compilation::OnUnit(const std::vector<int>& indexes, const Product& unit) {
 void Compilation::OnJudged(const std::vector<int>& indexes, Product unit) {
   for (const int index : indexes) {
     FinishOrLocate(index, unit);
-    // The work was done once.
+    // Identical units were compiled once, so only the first reports the timings and keys.
     unit.timings.clear();
     unit.inner_keys.clear();
   }
 }
 
-// Second attempts wait until every unit has its result, so that they delay none.
+// Locate tasks start only when every unit has its result, so that they never delay a compile.
 void Compilation::FinishOrLocate(int index, const Product& unit) {
   const bool is_final = unit.result().second_attempt() == task::NO_SECOND_ATTEMPT;
   if (is_final) OnFinalUnit(index, unit);
@@ -210,7 +215,7 @@ void Compilation::RunLocate(int index, const task::Unit& unit, const task::TaskR
   *task.mutable_locate()->mutable_unit() = context_.call_client ? unit : WithoutName(unit);
   task.mutable_locate()->set_how(first.second_attempt());
   *task.mutable_locate()->mutable_diagnostics() = first.diagnostics();
-  Hold(engine_.dispatcher().RunCached(
+  KeepTicket(engine_.dispatcher().RunCached(
       context_, task.SerializeAsString(),
       WeakCallback([index](Compilation& self, const Product& located) {
         self.OnLocated(index, &located.result());
@@ -224,7 +229,8 @@ void Compilation::OnLocated(int index, const task::TaskResult* located) {
     auto waiting = unlocated_.extract(index);
     if (waiting.empty()) return;
     unit = std::move(waiting.mapped());
-    // Its outcome is that of the diagnostics, unless the attempt itself was stopped or crashed.
+    // A Locate task that ran to its end reports failure exactly when one of the diagnostics is an
+    // error. Any other outcome means that it was stopped or crashed.
     if (located != nullptr &&
         located->outcome() == std::min(unit.result().outcome(), v1::OUTCOME_FAILED)) {
       auto entry = std::make_shared<cache::Entry>(*unit.entry);
@@ -232,7 +238,7 @@ void Compilation::OnLocated(int index, const task::TaskResult* located) {
       unit.entry = std::move(entry);
       if (located->tainted()) entry_.reset();
     } else {
-      // Another request may get further.
+      // Do not cache the request, because a later attempt may succeed in locating the diagnostics.
       entry_.reset();
     }
   }
@@ -255,7 +261,8 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
       rejected.set_target(planned.target());
       *rejected.mutable_kernels() = unit.result().rejected_kernels();
     }
-    // What waits for the Package task counts as output until that task's own takes its place.
+    // Objects that wait for the Package task count towards the output limit, until that task's
+    // output replaces them.
     packaged_bytes_ += unit.result().bundle_part().object().size();
     if (!CountOutput(0)) return;
     for (const v1::Output& output : unit.result().outputs()) {
@@ -266,12 +273,12 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
       Deliver(output, index, planned.module(), unit.tier, packaged_ || unit.key.empty());
     }
     units_[index] = {packaged_ ? unit.entry : nullptr, unit.key, unit.tier};
-    // A unit that was stopped at a limit ends the request, since each of the rest could take as
-    // long.
+    // A unit that was stopped at a limit ends the request, because each remaining unit could take
+    // just as long.
     if (unit.result().tainted() && unit.result().outcome() == v1::OUTCOME_LIMIT) return Finish();
-    if (--units_left_ > 0) return responder_->Send(out_.Take());
+    if (--units_left_ > 0) return responder_->Send(responses_.Take());
     if (!packaged_ || outcome_ != v1::OUTCOME_SUCCESS) return Finish();
-    responder_->Send(out_.Take());
+    responder_->Send(responses_.Take());
     package = PackageTask(split_->result().plan(), units_);
     packaged_bytes_ = 0;
   }
@@ -281,21 +288,23 @@ void Compilation::OnFinalUnit(int index, const Product& unit) {
 void Compilation::RunPackage(const task::Task& task) {
   std::string bytes = task.SerializeAsString();
   Key key = TaskKey(context_.job.key, bytes);
-  Hold(engine_.dispatcher().Run(context_, std::move(bytes), std::move(key),
-                                WeakCallback(&Compilation::OnPackage)));
+  KeepTicket(engine_.dispatcher().Run(context_, std::move(bytes), std::move(key),
+                                      WeakCallback(&Compilation::OnPackage)));
 }
 
 void Compilation::OnPackage(const Product& package) {
   Lock lock(mutex_);
   if (ended_) return;
   MergeResult(package);
-  // The output is a hit if all of its objects were, in the slowest tier of any.
+  // The output counts as a cache hit only if every unit was a hit. It then reports the slowest tier
+  // that any unit came from.
   v1::CacheTier tier = v1::CACHE_MISS;
   for (const Product& unit : units_) tier = std::max(tier, unit.tier);
   if (std::ranges::count(units_, v1::CACHE_MISS, &Product::tier) > 0) tier = v1::CACHE_MISS;
   for (const v1::Output& output : package.result().outputs()) {
     if (!CountOutput(output.data().size())) return;
-    Deliver(output, static_cast<int>(output.index()), output.module(), tier, /*remember=*/true);
+    Deliver(output, static_cast<int>(output.index()), output.module(), tier,
+            /*store_in_entry=*/true);
   }
   Finish();
 }
@@ -306,8 +315,8 @@ v1::HookReply Compilation::CallClient(v1::HookCall call) {
   {
     Lock lock(mutex_);
     if (!ended_) {
-      out_.Add(call);
-      responder_->Send(out_.Take());
+      responses_.Add(call);
+      responder_->Send(responses_.Take());
     }
   }
   const Seconds limit = engine_.options().max_hook_time;
@@ -336,13 +345,14 @@ void Compilation::Expire(Seconds timeout) {
     if (!is_locating_ || unlocated_.empty()) return FailAtDeadline(timeout);
     for (const auto& [index, unit] : unlocated_) unlocated.push_back(index);
   }
-  // All that is left is to find better places for diagnostics, which is no reason to fail.
+  // Only Locate tasks are left. They just improve the locations of diagnostics, so the request
+  // finishes without them instead of failing.
   for (const int index : unlocated) OnLocated(index, nullptr);
 }
 
 void Compilation::FailAtDeadline(Seconds timeout) {
   if (ended_) return;
-  // Tickets come in the order of the plan, so the last that has started may be running.
+  // Tickets are stored in the order of the plan. Report the stage of the last one that is running.
   std::string_view stage = "queue";
   const size_t first = split_ ? 1 : 0;
   for (size_t i = first; i < tickets_.size(); ++i) {
@@ -369,7 +379,7 @@ Dispatcher::Callback Compilation::WeakCallback(
   };
 }
 
-bool Compilation::Hold(Ticket ticket) {
+bool Compilation::KeepTicket(Ticket ticket) {
   Lock lock(mutex_);
   if (ticket && !ended_) tickets_.push_back(std::move(ticket));
   return !ended_;
@@ -377,12 +387,12 @@ bool Compilation::Hold(Ticket ticket) {
 
 void Compilation::MergeResult(const Product& product, int unit) {
   const task::TaskResult& result = product.result();
-  // The outcomes are declared from best to worst.
+  // The outcomes are declared from best to worst, so this keeps the worst so far.
   outcome_ = std::clamp(result.outcome(), outcome_, v1::OUTCOME_CRASHED);
   if (!IsRepeatable(result)) entry_.reset();
-  const task::TaskResult located = Located(result, split_->result().plan(), unit);
+  const task::TaskResult located = ResolveDiagnostics(result, split_->result().plan(), unit);
   for (const v1::Diagnostic& diagnostic : located.diagnostics()) {
-    if (!out_.Add(diagnostic)) entry_.reset();
+    if (!responses_.Add(diagnostic)) entry_.reset();
     if (entry_) *entry_->mutable_result()->add_diagnostics() = diagnostic;
   }
   for (const v1::MissingFile& file : result.missing_files()) {
@@ -414,9 +424,9 @@ void Compilation::Explain(int index, const Product& unit) {
 }
 
 void Compilation::Deliver(const v1::Output& output, int index, const std::string& module,
-                          v1::CacheTier tier, bool remember) {
-  out_.Add(output, index, module, tier);
-  if (!remember || !entry_) return;
+                          v1::CacheTier tier, bool store_in_entry) {
+  responses_.Add(output, index, module, tier);
+  if (!store_in_entry || !entry_) return;
   v1::Output& stored = *entry_->mutable_result()->add_outputs() = output;
   stored.set_index(index);
   stored.set_module(module);
@@ -429,7 +439,7 @@ void Compilation::Fail(v1::Outcome outcome, std::string_view stage, std::string 
   error.set_severity(v1::ERROR);
   error.set_stage(std::string(stage));
   error.set_message(std::move(message));
-  out_.Add(error);
+  responses_.Add(error);
 }
 
 bool Compilation::CountOutput(uint64_t bytes) {
@@ -443,7 +453,7 @@ bool Compilation::CountOutput(uint64_t bytes) {
   return false;
 }
 
-void Compilation::Store() {
+void Compilation::StoreRequestEntry() {
   entry_->mutable_result()->set_outcome(outcome_);
   entry_->set_seconds(TotalSeconds(timings_));
   for (const auto& [index, unit] : rejected_) *entry_->add_rejected() = unit;
@@ -460,10 +470,10 @@ void Compilation::Store() {
 void Compilation::Finish() {
   ended_ = true;
   for (const auto& [index, unit] : std::exchange(unlocated_, {})) MergeResult(unit, index);
-  if (outcome_ != v1::OUTCOME_SUCCESS && !out_.has_error()) {
+  if (outcome_ != v1::OUTCOME_SUCCESS && !responses_.has_error()) {
     Fail(outcome_, "package", "the compiler failed without giving a reason");
   }
-  if (entry_) Store();
+  if (entry_) StoreRequestEntry();
   v1::Result result;
   result.set_outcome(outcome_);
   for (v1::Timing& timing : timings_) *result.add_timings() = std::move(timing);
@@ -476,8 +486,8 @@ void Compilation::Finish() {
   for (auto& [index, keys] : explained_) {
     for (v1::CacheKey& key : keys) *result.add_cache_keys() = std::move(key);
   }
-  out_.Finish(std::move(result));
-  responder_->Send(out_.Take());
+  responses_.Finish(std::move(result));
+  responder_->Send(responses_.Take());
   tickets_.clear();
   units_.clear();
   hooks_.Close();

@@ -15,15 +15,16 @@
 namespace kiln {
 namespace {
 
-// A tag in the completion queue. It is deleted once it has been called.
+// The tag of an operation in the completion queue: a callback, which is deleted after it has run.
 using Event = std::function<void(bool ok)>;
 
 constexpr Clock::time_point kNever = Clock::time_point::max();
 constexpr char kRetryAfterMilliseconds[] = "100";
-// A longer timeout is as good as none, and could overflow a clock.
+// A longer timeout is treated as no timeout, because it could overflow a clock.
 constexpr double kMaxTimeoutSeconds = 1e7;
 constexpr std::chrono::seconds kMaxLinger{5};
-// `Linger` reads the request into memory, so only a few callers without a token get it at once.
+// `Linger` reads the request into memory, so only this many unauthenticated calls may linger at a
+// time.
 constexpr int kMaxLingeringUnauthenticated = 2;
 
 }  // namespace
@@ -33,13 +34,14 @@ grpc::Status Unauthenticated() {
           "the token is missing or wrong; ask the server's operator for one"};
 }
 
-// Each pending event keeps the call alive. Lock order: its compilation's, then its own.
+// One Compile call. Each pending event holds a reference that keeps the call alive. Lock order: the
+// compilation's mutex is taken before the call's.
 class CompileCalls::Call final : public Responder, public std::enable_shared_from_this<Call> {
  public:
   explicit Call(CompileCalls& owner) : owner_(owner) {}
 
   void Await() {
-    Event* done = On(&Call::OnDone);
+    Event* done = MakeEvent(&Call::OnDone);
     context_.AsyncNotifyWhenDone(done);
     auto* arrived = new Event([self = shared_from_this(), done](bool ok) {
       if (ok) return self->OnArrival();
@@ -55,7 +57,8 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     for (v1::CompileResponse& response : responses) {
       log_.NoteResponse(response);
       if (response.has_result()) {
-        response.mutable_result()->set_request_id(End(Ending(response.result().outcome())));
+        response.mutable_result()->set_request_id(
+            RecordEnding(Ending(response.result().outcome())));
       }
       const size_t bytes = response.ByteSizeLong();
       Charge(static_cast<int64_t>(bytes));
@@ -82,27 +85,28 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   }
 
  private:
-  // A call only moves down this list.
+  // A call only ever moves forward through these phases.
   enum class Phase : uint8_t {
     kOpen,
-    // The outcome is settled and logged, though responses may still be on their way.
-    kSettled,
+    // The outcome has been decided and logged, though some responses may not have been sent yet.
+    kOutcomeDecided,
     // gRPC has sent the status, or the call was cancelled.
     kClosed,
   };
 
-  // What the call has been counted as, and so gives back when it closes.
-  enum class Standing : uint8_t { kNone, kUnauthenticated, kAdmitted };
+  // Which counter includes this call, and so must be decremented when the call closes.
+  enum class CountedAs : uint8_t { kNone, kUnauthenticated, kAdmitted };
 
   // When the status may be sent. See `Linger`.
   enum class SendStatus : uint8_t {
     kAtOnce,
     kAfterClientCloses,
-    // A client with hooks closes only after a result or an empty response.
+    // A client with hooks keeps its side open until it receives a result or an empty response, so
+    // one of those must be sent first.
     kAfterPromptingClient,
   };
 
-  Event* On(void (Call::*handler)(bool)) {
+  Event* MakeEvent(void (Call::*handler)(bool)) {
     return new Event([self = shared_from_this(), handler](bool ok) { (*self.*handler)(ok); });
   }
 
@@ -117,11 +121,11 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     owner_.AwaitCall();
   }
 
-  // Before the request is read, so that a refusal costs little.
+  // Runs before the request is read, so that refusing a call costs little.
   void Admit(bool authenticated) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (owner_.access_.behind_proxy()) send_status_ = SendStatus::kAfterClientCloses;
     if (!authenticated) {
-      standing_ = Standing::kUnauthenticated;
+      counted_as_ = CountedAs::kUnauthenticated;
       if (++owner_.unauthenticated_calls_ > kMaxLingeringUnauthenticated)
         send_status_ = SendStatus::kAtOnce;
       return Refuse(Ending::kUnauthenticated, Unauthenticated());
@@ -131,18 +135,19 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     if (verdict == Admission::Verdict::kClosed) {
       return Refuse(Ending::kDraining, {grpc::StatusCode::UNAVAILABLE, "the server is stopping"});
     }
-    standing_ = Standing::kAdmitted;
+    counted_as_ = CountedAs::kAdmitted;
     waiting_since_ = arrived_;
     Read(&Call::OnRequest);
   }
 
   void Read(void (Call::*handler)(bool)) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     read_pending_ = true;
-    stream_.Read(&incoming_, On(handler));
+    stream_.Read(&incoming_, MakeEvent(handler));
   }
 
-  // Accounts for a read. False if the call has ended, and so has no use for the message.
-  bool TakeMessage(bool ok) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  // Records that a read has completed. Returns false, and discards the message, if the call has
+  // already ended.
+  bool FinishRead(bool ok) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     read_pending_ = false;
     if (!ok) send_status_ = SendStatus::kAtOnce;
     if (send_status_ != SendStatus::kAtOnce && !incoming_.request().client_hooks().empty()) {
@@ -161,7 +166,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     {
       Lock lock(mutex_);
       waiting_since_ = kNever;
-      if (!TakeMessage(ok) || !Accept(ok && incoming_.has_request())) return;
+      if (!FinishRead(ok) || !Accept(ok && incoming_.has_request())) return;
       request.Swap(incoming_.mutable_request());
       client = client_;
       compilation = compilation_ =
@@ -209,7 +214,7 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     std::shared_ptr<Compilation> compilation;
     {
       Lock lock(mutex_);
-      if (!TakeMessage(ok)) return;
+      if (!FinishRead(ok)) return;
       if (!ok) return compilation_->hooks().Close();
       if (incoming_.has_hook_reply() &&
           compilation_->hooks().Answer(std::move(*incoming_.mutable_hook_reply()))) {
@@ -230,14 +235,14 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
 
   void Refuse(Ending ending, grpc::Status status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     log_.NoteRefusal(status.error_message());
-    End(ending);
+    RecordEnding(ending);
     status_ = std::move(status);
     WriteNext();
   }
 
-  // Counts and logs the call, and gives its id.
-  std::string End(Ending ending) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    phase_ = Phase::kSettled;
+  // Records the call's outcome in the metrics and the log, and returns its request id.
+  std::string RecordEnding(Ending ending) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    phase_ = Phase::kOutcomeDecided;
     const Seconds elapsed = Clock::now() - arrived_;
     owner_.engine_.metrics().RequestEnded(ending, elapsed);
     // Busy refusals are not logged, since clients retry many times a second.
@@ -252,34 +257,35 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     if (status_ && send_status_ != SendStatus::kAtOnce) return Linger();
     write_pending_ = true;
     waiting_since_ = Clock::now();
-    if (status_) return stream_.Finish(*status_, On(&Call::OnFinished));
+    if (status_) return stream_.Finish(*status_, MakeEvent(&Call::OnFinished));
     const auto& [response, bytes] = outbox_.front();
     if (response.has_result() && send_status_ != SendStatus::kAfterPromptingClient) {
-      stream_.WriteAndFinish(response, {}, grpc::Status::OK, On(&Call::OnFinished));
+      stream_.WriteAndFinish(response, {}, grpc::Status::OK, MakeEvent(&Call::OnFinished));
     } else {
       if (response.has_result()) {
         status_ = grpc::Status::OK;
         send_status_ = SendStatus::kAfterClientCloses;
       }
-      stream_.Write(response, On(&Call::OnWritten));
+      stream_.Write(response, MakeEvent(&Call::OnWritten));
     }
-    // gRPC has serialized it.
+    // gRPC has serialized the response, so this copy can be freed.
     Charge(-static_cast<int64_t>(bytes));
     outbox_.pop_front();
   }
 
-  // gRPC resets a stream that it ends before the client has closed its side, and HAProxy
-  // then drops the status. So behind a proxy the status waits a while for that.
+  // Delays the status until the client has closed its side of the stream, for at most `kMaxLinger`.
+  // This is needed behind a proxy: if the server ends a stream first, gRPC resets it, and HAProxy
+  // then drops the status.
   void Linger() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!linger_alarm_) {
       linger_alarm_.emplace().Set(&owner_.queue_, std::chrono::system_clock::now() + kMaxLinger,
-                                  On(&Call::OnLingered));
+                                  MakeEvent(&Call::OnLingered));
     }
     if (!read_pending_) Read(&Call::OnHookReply);
     if (send_status_ != SendStatus::kAfterPromptingClient) return;
     send_status_ = SendStatus::kAfterClientCloses;
     write_pending_ = true;
-    stream_.Write({}, On(&Call::OnWritten));
+    stream_.Write({}, MakeEvent(&Call::OnWritten));
   }
 
   void OnLingered(bool /*expired*/) {
@@ -304,13 +310,14 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
     std::shared_ptr<Compilation> compilation;
     {
       Lock lock(mutex_);
-      if (standing_ == Standing::kAdmitted && phase_ == Phase::kOpen) End(Ending::kCancelled);
+      if (counted_as_ == CountedAs::kAdmitted && phase_ == Phase::kOpen)
+        RecordEnding(Ending::kCancelled);
       phase_ = Phase::kClosed;
       if (alarm_) alarm_->Cancel();
       if (linger_alarm_) linger_alarm_->Cancel();
-      if (standing_ == Standing::kUnauthenticated) --owner_.unauthenticated_calls_;
+      if (counted_as_ == CountedAs::kUnauthenticated) --owner_.unauthenticated_calls_;
       compilation.swap(compilation_);
-      if (standing_ == Standing::kAdmitted) owner_.admission_.Leave(client_, held_bytes_);
+      if (counted_as_ == CountedAs::kAdmitted) owner_.admission_.Leave(client_, held_bytes_);
     }
     if (compilation) compilation->Cancel();
   }
@@ -331,10 +338,10 @@ class CompileCalls::Call final : public Responder, public std::enable_shared_fro
   std::optional<grpc::Alarm> linger_alarm_ ABSL_GUARDED_BY(mutex_);
   // Responses not yet given to gRPC, with their sizes.
   std::deque<std::pair<v1::CompileResponse, size_t>> outbox_ ABSL_GUARDED_BY(mutex_);
-  // Set when nothing else is left to send.
+  // The call's final status. It is set once no other response is left to send.
   std::optional<grpc::Status> status_ ABSL_GUARDED_BY(mutex_);
   Phase phase_ ABSL_GUARDED_BY(mutex_) = Phase::kOpen;
-  Standing standing_ ABSL_GUARDED_BY(mutex_) = Standing::kNone;
+  CountedAs counted_as_ ABSL_GUARDED_BY(mutex_) = CountedAs::kNone;
   SendStatus send_status_ ABSL_GUARDED_BY(mutex_) = SendStatus::kAtOnce;
   uint64_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // gRPC allows one read and one write at a time, whatever the phase.

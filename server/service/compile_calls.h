@@ -35,8 +35,8 @@ class CompileCalls {
   // The server must have been shut down.
   ~CompileCalls();
 
-  // Cancels calls whose client has neither sent its request nor taken a response in
-  // that long.
+  // Cancels each call that has waited longer than `time` for its client to send the request or to
+  // read a response.
   void CancelStalled(Seconds time);
 
  private:
@@ -51,7 +51,7 @@ class CompileCalls {
   const Access& access_;
   Admission& admission_;
   std::atomic<uint64_t> next_id_;
-  // Open calls that lack a valid token.
+  // The number of open calls that lack a valid token.
   std::atomic<int> unauthenticated_calls_ = 0;
 
   Mutex mutex_;

@@ -10,8 +10,8 @@
 
 namespace kiln {
 
-// One task on its way, and the tickets that wait for it. Those tickets own it, and so does
-// the pool while the task runs.
+// One queued or running task, with the tickets that wait for it. The tickets own the flight, and
+// the pool shares ownership while the task runs.
 class Dispatcher::Flight final : public Work, public std::enable_shared_from_this<Flight> {
  public:
   Flight(const Ticket& first, bool cached)
@@ -19,7 +19,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
         owner_(first.dispatcher_),
         context_(first.context_),
         key_(first.key_),
-        cached_(cached) {}
+        stores_result_(cached) {}
 
   // Call these two with the dispatcher's mutex held.
   void AddTicket(const std::shared_ptr<Ticket>& ticket) {
@@ -30,7 +30,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   void RemoveTicket() {
     if (--live_tickets_ > 0) return;
     abandoned_ = true;
-    Unlist();
+    Unregister();
   }
 
   void QueueFor(const std::string& client) {
@@ -67,8 +67,8 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
       claim_.cached = std::make_shared<Product>(Product{std::move(found.entry), key, found.tier});
       return false;
     }
-    // Another flight may have the unit, or may have finished it since the lookup.
-    if (!key.empty() && (unlisted_ || owner_.cache_->Peek(key) ||
+    // Another flight may be compiling the unit, or may have finished it since the lookup above.
+    if (!key.empty() && (unregistered_ || owner_.cache_->Peek(key) ||
                          !owner_.flights_.emplace(key, weak_from_this()).second)) {
       return false;
     }
@@ -82,14 +82,15 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     const Key& scope = context_.assembly_scope;
     const Key key = TaskKey(scope, assembly);
     const Cache::Found found = owner_.cache_->Get(key);
-    Recalled recalled = {.missed = found.entry ? Key() : key};
+    AssemblyLookup assembly_lookup = {.missed_key = found.entry ? Key() : key};
     if (task::Assembly parts;
         context_.explain &&
         parts.ParseFromArray(assembly.data(), static_cast<int>(assembly.size()))) {
-      recalled.explained = {ExplainKey("assembly", key, found.tier, "toolchain", scope, parts)};
+      assembly_lookup.explained = {
+          ExplainKey("assembly", key, found.tier, "toolchain", scope, parts)};
     }
     Lock lock(owner_.mutex_);
-    recalled_ = std::move(recalled);
+    assembly_lookup_ = std::move(assembly_lookup);
     if (!found.entry) return std::nullopt;
     owner_.cache_->CountSaved(*found.entry);
     return found.entry->result().assembled();
@@ -104,7 +105,7 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     }
     const Claim claim = this->claim();
     if (!claim.target.empty()) {
-      // The worker died on the unit.
+      // The worker died while compiling the claimed unit, so the errors belong to that unit.
       for (v1::Diagnostic& diagnostic : *result.mutable_diagnostics()) {
         diagnostic.set_module(claim.module);
         diagnostic.set_target(claim.target);
@@ -112,12 +113,13 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     }
     Product product = MakeProduct(std::move(result), {});
     product.only_unit = claim.cached;
-    product.inner_keys = recalled().explained;
+    product.inner_keys = assembly_lookup().explained;
     Complete(std::move(product));
   }
 
  private:
-  // What became of a Split's only unit: it was cached, or this flight compiles it.
+  // What happened to a Split's only unit. Either it was found in the cache and `cached` is set, or
+  // this flight compiles it and the other fields are set.
   struct Claim {
     std::shared_ptr<const Product> cached;
     Key key;
@@ -125,19 +127,20 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
     std::string target;
   };
 
-  // The task's lookup of its assembly.
-  struct Recalled {
-    Key missed;
+  // The task's cache lookup for the assembler's output. After a miss, `missed_key` is the key under
+  // which to store that output.
+  struct AssemblyLookup {
+    Key missed_key;
     std::vector<v1::CacheKey> explained;
   };
 
-  Recalled recalled() const {
+  AssemblyLookup assembly_lookup() const {
     Lock lock(owner_.mutex_);
-    return recalled_;
+    return assembly_lookup_;
   }
 
   void StoreAssembled(task::TaskResult& result) const {
-    const Key key = recalled().missed;
+    const Key key = assembly_lookup().missed_key;
     if (key.empty() || !result.has_assembled() || result.tainted()) return;
     auto entry = std::make_shared<cache::Entry>();
     entry->mutable_result()->mutable_assembled()->Swap(result.mutable_assembled());
@@ -167,11 +170,12 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
       return Divide(plan.units(0), std::move(unit_result), complete);
     }
     Product unit = MakeProduct(std::move(unit_result), {});
-    unit.inner_keys = recalled().explained;
+    unit.inner_keys = assembly_lookup().explained;
     complete(*this, std::move(unit));
   }
 
-  // Calls `joined` with the unit's whole product, unless every ticket has gone by then.
+  // Compiles and joins the unit's pieces. Calls `joined` with the product of the whole unit, unless
+  // every ticket has been destroyed by then.
   void Divide(task::Unit unit, task::TaskResult divided,
               std::function<void(Flight&, Product)> joined) {
     const auto division = std::make_shared<Division>(
@@ -198,13 +202,14 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   void Complete(Product product) {
     is_complete_ = true;
     product.key = key_;
-    if (cached_) Store(product);
+    if (stores_result_) Store(product);
     std::vector<std::weak_ptr<Ticket>> tickets;
-    // Destroyed with no lock held, since it owns tickets.
+    // The division must be destroyed with no lock held, because it owns tickets, whose destructors
+    // take the lock.
     std::shared_ptr<Division> division;
     {
       Lock lock(owner_.mutex_);
-      Unlist();
+      Unregister();
       tickets.swap(tickets_);
       division.swap(division_);
     }
@@ -216,15 +221,15 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
       } else if (product.only_unit) {
         ticket->done_(*product.only_unit);
       } else {
-        // This ticket is for the unit alone. The Split may have failed for another reason, so the
-        // unit is run again.
+        // This ticket waits only for the claimed unit, which has no result. The Split may have
+        // failed for an unrelated reason, so the unit is run as a separate task.
         owner_.AssignFlight(ticket, /*cached=*/true);
       }
     }
   }
 
-  void Unlist() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    if (std::exchange(unlisted_, true)) return;
+  void Unregister() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    if (std::exchange(unregistered_, true)) return;
     owner_.flights_.erase(key_);
     owner_.flights_.erase(claim_.key);
   }
@@ -232,19 +237,19 @@ class Dispatcher::Flight final : public Work, public std::enable_shared_from_thi
   Dispatcher& owner_;
   const JobContext context_;
   const Key key_;
-  // A repeatable result goes into the cache.
-  const bool cached_;
+  // Whether to store the result in the cache, provided that it is repeatable.
+  const bool stores_result_;
   std::atomic<bool> abandoned_ = false;
   std::atomic<bool> is_complete_ = false;
 
   // Guarded by the dispatcher's mutex.
   Claim claim_;
-  Recalled recalled_;
+  AssemblyLookup assembly_lookup_;
   std::vector<std::weak_ptr<Ticket>> tickets_;
   size_t live_tickets_ = 0;
   std::set<std::string> clients_;
   std::shared_ptr<Division> division_;
-  bool unlisted_ = false;
+  bool unregistered_ = false;
 };
 
 Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, JobContext context, std::string task, Key key,

@@ -1,6 +1,7 @@
-// Stands between requests and the pool: equal tasks in flight share one run, and the
-// results of units, pieces and assemblers go into the cache. A unit that is divided stays in flight
-// until its pieces have been joined, so callers only ever see its whole result.
+// Sits between requests and the pool. Identical tasks that are in flight at the same time share one
+// run, called a flight. The results of units, pieces and assembler runs are stored in the cache. A
+// unit that is divided into pieces stays in flight until they have been joined, so callers only
+// ever see the result of the whole unit.
 //
 // Threading: all methods are thread-safe. Callbacks run with no lock held, on a thread of
 // the pool, inside `Run`, or inside a function given to `JobContext::post`.
@@ -23,23 +24,23 @@ namespace kiln {
 struct SerializedJob {
   // A `task::Task` that holds only the job.
   std::shared_ptr<const std::string> bytes;
-  // `KeyScopes::task`. Empty if its tasks neither use the cache nor share work.
+  // The job's `KeyScopes::task`. If it is empty, the job's tasks are neither cached nor shared.
   Key key;
 };
 
-// What the tasks of one request share.
+// The context that all tasks of one request share.
 struct JobContext {
   SerializedJob job;
   // The job that pieces run with, which holds only the server's limits.
   SerializedJob piece_job;
-  // As in `KeyScopes`.
+  // See `KeyScopes::request` and `KeyScopes::assembly`.
   Key request_scope;
   Key assembly_scope;
-  // Whether its units need a Judge task.
+  // Whether a policy has hooks at OBJECT, in which case each unit needs a Judge task.
   bool has_object_rules = false;
-  // As in `v1::CompileRequest`.
+  // See `v1::CompileRequest::explain`.
   bool explain = false;
-  // Whose turn in the queue its tasks take.
+  // The client under whose name the tasks wait in the fair queue.
   std::string client;
   // Null for tasks that have no client hooks.
   std::function<v1::HookReply(v1::HookCall)> call_client;
@@ -53,14 +54,16 @@ class Dispatcher {
  public:
   using Callback = std::function<void(const Product&)>;
 
-  // One caller's interest in a task, which is stopped when no ticket for it is left. The
-  // callback can still run just after its ticket has been destroyed.
+  // Represents one caller's interest in a task. The task is stopped when its last ticket is
+  // destroyed. A ticket's callback can still run just after the ticket has been destroyed.
   class Ticket {
    public:
     ~Ticket();
-    // As in `Diagnostic.stage`. It is "queue" whenever the task is not running.
+    // Returns the task's current stage, spelled as in `Diagnostic.stage`, or "queue" if the task is
+    // not running.
     std::string_view stage() const;
-    // Lets the task start in this client's turn too, if that comes first.
+    // Also queues the task under `client`, so that it starts at the earliest turn of any of its
+    // clients.
     void QueueFor(const std::string& client);
 
    private:
@@ -77,27 +80,28 @@ class Dispatcher {
     std::shared_ptr<Flight> flight_;
   };
 
-  // `cache` can be null, and then no job may have a key.
+  // `cache` may be null, in which case no job may have a key.
   Dispatcher(Pool& pool, Cache* cache, Metrics& metrics)
       : pool_(pool), cache_(cache), metrics_(metrics) {}
 
-  // `task` is a serialized `task::Task` without a job. Equal tasks have equal keys; with
-  // an empty key, nothing is shared.
+  // Runs `task`, a serialized `task::Task` without a job. Tasks with the same key share one run. A
+  // task with an empty key is never shared.
   std::shared_ptr<Ticket> Run(const JobContext& context, std::string task, Key key, Callback done);
 
-  // As `Run`, but looks in the cache first, which can block, and stores a repeatable result there.
-  // A hit gives no ticket.
+  // Like `Run`, but first looks in the cache, which can block, and afterwards stores a repeatable
+  // result there. On a hit, calls `done` at once and returns null.
   std::shared_ptr<Ticket> RunCached(const JobContext& context, std::string task, Callback done);
 
  private:
-  // Gives the ticket to the flight that has its key, or to a new one.
+  // Adds the ticket to the flight that has the same key, or starts a new flight for it.
   void AssignFlight(const std::shared_ptr<Ticket>& ticket, bool cached);
 
   Pool& pool_;
   Cache* const cache_;
   Metrics& metrics_;
   Mutex mutex_;
-  // A Split that has claimed its only unit is here under both keys.
+  // The flights in progress, by key. A Split task that also compiles its only unit is listed under
+  // both the request's key and the unit's.
   std::unordered_map<Key, std::weak_ptr<Flight>> flights_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -23,14 +23,14 @@ Division::Division(Dispatcher& dispatcher, JobContext context, task::Unit unit,
 
 void Division::Start() {
   if (context_.piece_job.key.empty()) return RunPieces();
-  // The caller is a thread of the pool, and lookups would keep it from its worker.
+  // The caller is a pool thread. Cache lookups can block, and would leave its worker idle.
   context_.post([weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->RunPieces();
   });
 }
 
 void Division::RunPieces() {
-  // Other requests can share a piece, so it gets no way to this one's client.
+  // Other requests can share a piece, so its context must not refer to this request's hooks.
   const JobContext context = {.job = context_.piece_job, .client = context_.client};
   size_t index = 0;
   for (task::Piece& piece : pieces_) {
@@ -40,8 +40,8 @@ void Division::RunPieces() {
     } else {
       task.mutable_piece()->Swap(&piece);
     }
-    if (!Hold(index,
-              dispatcher_.RunCached(context, task.SerializeAsString(), WhenFinished(index)))) {
+    if (!KeepTicket(
+            index, dispatcher_.RunCached(context, task.SerializeAsString(), WhenFinished(index)))) {
       return;
     }
     ++index;
@@ -49,12 +49,13 @@ void Division::RunPieces() {
 }
 
 void Division::RunJoin(const task::Task& task) {
-  // It needs no key: equal units share this division, and the caller stores the result.
-  Hold(piece_count_,
-       dispatcher_.Run(context_, task.SerializeAsString(), {}, WhenFinished(piece_count_)));
+  // The Join needs no key, because identical units already share this division and the caller
+  // caches the result.
+  KeepTicket(piece_count_,
+             dispatcher_.Run(context_, task.SerializeAsString(), {}, WhenFinished(piece_count_)));
 }
 
-bool Division::Hold(size_t index, std::shared_ptr<Dispatcher::Ticket> ticket) {
+bool Division::KeepTicket(size_t index, std::shared_ptr<Dispatcher::Ticket> ticket) {
   Lock lock(mutex_);
   if (parts_.empty()) return false;
   if (!ticket || parts_[index].result) return true;
@@ -85,7 +86,7 @@ void Division::OnFinished(size_t index, const Product& product) {
     }
     tainted_ |= product.result().tainted();
     if (index == piece_count_ || product.result().outcome() == v1::OUTCOME_LIMIT) {
-      whole = End(product);
+      whole = TakeUnitProduct(product);
     } else if (++finished_ == piece_count_) {
       join = TakeJoinTask();
     }
@@ -101,7 +102,7 @@ task::Task Division::TakeJoinTask() {
   return task;
 }
 
-Product Division::End(const Product& last) {
+Product Division::TakeUnitProduct(const Product& last) {
   parts_.clear();
   auto entry = std::make_shared<cache::Entry>(*last.entry);
   entry->set_seconds(TotalSeconds(timings_));

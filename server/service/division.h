@@ -1,7 +1,8 @@
-// The rest of a unit that its Unit task has divided: the pieces side by side, then the Join.
+// Finishes a unit that its Unit task has divided into pieces: compiles the pieces in parallel, then
+// runs the Join task.
 //
-// Threading: a division has no thread, and all methods are thread-safe. Its lock is taken
-// before the dispatcher's. Destroying it withdraws its tasks.
+// Threading: a division has no thread, and all methods are thread-safe. Its mutex is taken before
+// the dispatcher's. Destroying a division withdraws its tasks.
 #ifndef KILN_SERVER_SERVICE_DIVISION_H_
 #define KILN_SERVER_SERVICE_DIVISION_H_
 
@@ -20,14 +21,14 @@ namespace kiln {
 
 class Division : public std::enable_shared_from_this<Division> {
  public:
-  // `divided` is the Unit task's result. `done` gets the unit's whole product, once, with
-  // no lock held.
+  // `divided` is the Unit task's result. `done` is called once, with no lock held, with the product
+  // of the whole unit.
   Division(Dispatcher& dispatcher, JobContext context, task::Unit unit, task::TaskResult divided,
            std::function<void(Product)> done);
 
   void Start();
 
-  // As in `Dispatcher::Ticket`, for all of its tasks.
+  // Like the methods of `Dispatcher::Ticket`, but for all of the division's tasks.
   void QueueFor(const std::string& client);
   std::string_view stage() const;
 
@@ -41,18 +42,18 @@ class Division : public std::enable_shared_from_this<Division> {
 
   void RunPieces();
   void RunJoin(const task::Task& task);
-  // Both take an index into `parts_`. `Hold` is false if the division has ended.
-  bool Hold(size_t index, std::shared_ptr<Dispatcher::Ticket> ticket);
+  // Both take an index into `parts_`. `KeepTicket` returns false if the division has ended.
+  bool KeepTicket(size_t index, std::shared_ptr<Dispatcher::Ticket> ticket);
   Dispatcher::Callback WhenFinished(size_t index);
   void OnFinished(size_t index, const Product& product);
   task::Task TakeJoinTask() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Product End(const Product& last) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Product TakeUnitProduct(const Product& last) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Dispatcher& dispatcher_;
   const JobContext context_;
   const std::function<void(Product)> done_;
   const size_t piece_count_;
-  // Emptied by `RunPieces`, unless they are to be explained.
+  // `RunPieces` moves the pieces' contents out, unless they are still needed to explain cache keys.
   google::protobuf::RepeatedPtrField<task::Piece> pieces_;
 
   mutable Mutex mutex_;
@@ -60,11 +61,12 @@ class Division : public std::enable_shared_from_this<Division> {
   // The pieces in order, then the Join. Empty once the division has ended.
   std::vector<Part> parts_ ABSL_GUARDED_BY(mutex_);
   size_t finished_ ABSL_GUARDED_BY(mutex_) = 0;
-  // By the index of the part.
+  // The explanations of the cache keys, by index into `parts_`.
   std::map<size_t, std::vector<v1::CacheKey>> explained_ ABSL_GUARDED_BY(mutex_);
   std::vector<v1::Timing> timings_ ABSL_GUARDED_BY(mutex_);
-  // Some task's result was tainted, so the unit's is too. A piece that crashed may have been
-  // killed by chance, and the Join then gives other bytes than it usually would.
+  // Set if any task's result was tainted, which taints the unit's result and keeps it out of the
+  // cache. A piece's worker may have been killed by chance, and the Join then produces different
+  // bytes than it normally would.
   bool tainted_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> clients_ ABSL_GUARDED_BY(mutex_);
 };

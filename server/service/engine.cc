@@ -25,8 +25,8 @@ absl::Status StatusOf(const task::TaskResult& result, const std::string& subject
   return absl::FailedPreconditionError(message);
 }
 
-// The daemon's own tasks take turns with the clients'.
-JobContext OwnJob(std::string bytes) {
+// The daemon's own tasks wait in the fair queue like those of any client.
+JobContext DaemonJob(std::string bytes) {
   return {.job = {std::make_shared<std::string>(std::move(bytes))}, .client = "kilnd"};
 }
 
@@ -52,7 +52,7 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const EngineOptions& optio
 }
 
 Engine::~Engine() {
-  // The pool's threads call back into everything else.
+  // Stop the pool first, because its threads call back into all the other members.
   policy_check_.reset();
   if (pool_ && !pool_->Stop()) {
     // A thread that is stuck in the compiler cannot be joined, and would use freed state if this
@@ -77,13 +77,13 @@ absl::Status Engine::Boot() {
   }
   dispatcher_ = std::make_unique<Dispatcher>(*pool_, cache_.get(), metrics_);
 
-  // The workers do their two tasks while this thread takes the fingerprint.
+  // Workers run the trial compile and check the policy while this thread computes the fingerprint.
   const auto described = std::make_shared<std::promise<EntryPtr>>();
   std::future<EntryPtr> description = described->get_future();
   task::Task describe;
   describe.mutable_describe();
   const auto ticket =
-      dispatcher_->Run(OwnJob(ServerJob(options_, {})), describe.SerializeAsString(), {},
+      dispatcher_->Run(DaemonJob(ServerJob(options_, {})), describe.SerializeAsString(), {},
                        [described](const Product& done) { described->set_value(done.entry); });
   const auto loaded = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> policy = loaded->get_future();
@@ -100,7 +100,8 @@ absl::Status Engine::Boot() {
   absl::Status works = StatusOf(
       trial->result(), "the toolchain in " + options_.library_dir + " failed its trial compile");
   if (!works.ok()) return works;
-  // Workers start with an empty environment, so they may have loaded other libraries.
+  // Workers start with an empty environment, so they may have loaded different libraries than this
+  // process. The fingerprint must cover theirs.
   if (const auto code = pool_->WorkersCode(); code && !IsSameCode(*code, own_code)) {
     fingerprint = Fingerprint(libraries_, *code);
   }
@@ -112,7 +113,7 @@ absl::Status Engine::Boot() {
   return policy.get();
 }
 
-void Engine::LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const Verdict& done) {
+void Engine::LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const PolicyCallback& done) {
   const std::string& file = options_.policy_file;
   if (!policy.ok()) return done(policy.status());
   const std::string job = ServerJob(options_, *policy);
@@ -133,7 +134,7 @@ void Engine::LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const Verdict&
   }
   task::Task check;
   check.mutable_check_policy();
-  policy_check_ = dispatcher_->Run(OwnJob(job), check.SerializeAsString(), {},
+  policy_check_ = dispatcher_->Run(DaemonJob(job), check.SerializeAsString(), {},
                                    [adopt, done, file](const Product& checked) {
                                      const absl::Status status = StatusOf(checked.result(), file);
                                      if (status.ok()) adopt();
@@ -151,7 +152,7 @@ void Engine::Tick() {
   bool rules_in_force = false;
   {
     Lock lock(mutex_);
-    // Rules that were loaded and are not adopted yet count too.
+    // A policy that has been loaded but not yet adopted also counts as being in force.
     rules_in_force = !operator_policy_.hooks().empty() || policy_version_ != adopted_version_;
   }
   const std::optional<absl::StatusOr<v1::Policy>> policy = reload_->Poll(rules_in_force);
@@ -174,8 +175,8 @@ JobContext Engine::MakeJob(v1::CompileRequest& request) const {
   auto bytes = std::make_shared<std::string>(plain.SerializeAsString());
   *bytes += *piece_job_.bytes;
 
-  task::Task ruled;
-  task::Job& policies = *ruled.mutable_job();
+  task::Task policy_task;
+  task::Job& policies = *policy_task.mutable_job();
   policies.mutable_policy()->Swap(request.mutable_policy());
   {
     Lock lock(mutex_);
@@ -187,7 +188,7 @@ JobContext Engine::MakeJob(v1::CompileRequest& request) const {
     scopes = job.client_hooks().empty() ? JobScopes(fingerprint, *bytes, policies)
                                         : KeyScopes{.assembly = AssemblyScope(fingerprint)};
   }
-  ruled.AppendToString(bytes.get());
+  policy_task.AppendToString(bytes.get());
   return {.job = {bytes, scopes.task},
           .piece_job = {piece_job_.bytes, scopes.task.empty() ? Key() : piece_job_.key},
           .request_scope = scopes.request,

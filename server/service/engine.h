@@ -22,7 +22,7 @@ struct EngineOptions {
   PoolOptions pool;
   bool no_cache = false;
   CacheOptions cache;
-  // Holds the device libraries.
+  // The directory that holds the device libraries.
   std::string library_dir;
   std::string policy_file;
 
@@ -39,13 +39,15 @@ class Engine {
   // Returns when the toolchain has passed a trial compile and the policy is in force.
   static absl::StatusOr<std::unique_ptr<Engine>> Start(const EngineOptions& options);
 
-  // Has the following ticks read the policy file again. It comes into force once a worker
-  // has checked it; if it is bad, the log says why and the old one stays.
+  // Schedules a reload of the policy file, which later calls of `Tick` carry out. The new policy
+  // takes effect once a worker has checked it. If it is invalid, the reason is logged and the old
+  // policy stays in force.
   void ReloadPolicy();
-  // Call it a few times a second. This and `ReloadPolicy` are for one thread only.
+  // Call this a few times a second. `Tick` and `ReloadPolicy` must be called from the same thread.
   void Tick();
 
-  // Takes the job's parts out of `request`, and adds the server's own.
+  // Builds the request's job. Moves the options, files, hooks and policy out of `request`, and adds
+  // the server's limits and the operator's policy.
   JobContext MakeJob(v1::CompileRequest& request) const;
 
   v1::Info GetInfo();
@@ -61,17 +63,17 @@ class Engine {
   ~Engine();
 
  private:
-  using Verdict = std::function<void(absl::Status)>;
+  using PolicyCallback = std::function<void(absl::Status)>;
 
   explicit Engine(EngineOptions options) : options_(std::move(options)) {}
   absl::Status Boot();
-  void LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const Verdict& done);
+  void LoadPolicy(const absl::StatusOr<v1::Policy>& policy, const PolicyCallback& done);
 
   const EngineOptions options_;
   const Clock::time_point started_ = Clock::now();
   task::DeviceLibraries libraries_;
   v1::Toolchain toolchain_;
-  // Holds only the server's limits.
+  // The job that pieces run with, which holds only the server's limits.
   SerializedJob piece_job_;
   Metrics metrics_;
   std::unique_ptr<Cache> cache_;
@@ -82,7 +84,7 @@ class Engine {
 
   mutable Mutex mutex_;
   v1::Policy operator_policy_ ABSL_GUARDED_BY(mutex_);
-  // Counts loads, so that a slow check cannot undo a later one.
+  // Incremented for each load, so that a slow check of an old policy cannot overwrite a newer one.
   uint64_t policy_version_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t adopted_version_ ABSL_GUARDED_BY(mutex_) = 0;
 };

@@ -77,7 +77,7 @@ v1::CacheKey ExplainRequest(const Key& key, v1::CacheTier tier, const std::strin
   task::Job& job = *whole.mutable_job();
   v1::CacheKey explained =
       ExplainKey("request", key, tier, "toolchain", AssemblyScope(fingerprint), whole.split());
-  // The operator's rules are not the client's to read.
+  // Clients may not read the operator's rules, so only their size and digest are shown.
   if (job.has_operator_policy()) {
     explained.add_parts("operator_policy = " +
                         SizeAndDigest(job.operator_policy().SerializeAsString()));

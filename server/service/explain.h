@@ -1,4 +1,4 @@
-// Says what went into a cache key, for `CompileRequest.explain`.
+// Describes what went into a cache key, for `CompileRequest.explain`.
 #ifndef KILN_SERVER_SERVICE_EXPLAIN_H_
 #define KILN_SERVER_SERVICE_EXPLAIN_H_
 
@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-// The key's parts are its `scope`, then each field of `message` that is set.
+// Lists the parts of the key: first `scope`, then each field of `message` that is set.
 v1::CacheKey ExplainKey(const std::string& level, const Key& key, v1::CacheTier tier,
                         const std::string& scope_name, const Key& scope,
                         const google::protobuf::Message& message);

@@ -11,17 +11,19 @@
 
 namespace kiln {
 
-// Where one request's units wait for the client's answers to their hook calls. Thread-safe.
+// Matches a client's hook replies to the hook calls that one request's units are waiting on.
+// Thread-safe.
 class HookExchange {
  public:
-  // Gives the id for a new call.
+  // Registers a new hook call and returns its id.
   uint64_t Open() {
     Lock lock(mutex_);
     open_[++last_id_];
     return last_id_;
   }
 
-  // False if no call with that id waits for an answer.
+  // Returns false if no call with the reply's id is waiting for an answer. Once the exchange is
+  // closed, such a reply is ignored instead.
   bool Answer(v1::HookReply reply) {
     Lock lock(mutex_);
     const auto call = open_.find(reply.id());
@@ -31,14 +33,15 @@ class HookExchange {
     return true;
   }
 
-  // No more answers will come.
+  // Declares that no more answers will come, and wakes all waiters.
   void Close() {
     Lock lock(mutex_);
     closed_ = true;
     changed_.notify_all();
   }
 
-  // Gives nothing if the exchange is closed, or the deadline passes, without an answer.
+  // Waits for the answer to call `id`. Returns nullopt if the exchange is closed or the deadline
+  // passes first.
   std::optional<v1::HookReply> Await(uint64_t id, Clock::time_point deadline) {
     Lock lock(mutex_);
     while (!open_[id] && !closed_ && lock.WaitUntil(changed_, deadline)) {

@@ -10,27 +10,28 @@
 
 namespace kiln {
 
-// Answers GET in plain HTTP, on threads of its own, for probes and for Prometheus.
+// A plain HTTP server for health probes and Prometheus. It calls the page functions on its own
+// threads, so they must be thread-safe.
 class HttpPort {
  public:
   struct Page {
     int status;
     std::string text;
   };
-  // By path.
+  // Maps each URL path to the function that renders it.
   using Pages = std::map<std::string, std::function<Page()>>;
 
   static absl::StatusOr<std::unique_ptr<HttpPort>> Open(const std::string& address, Pages pages);
-  // No page is called after this. The port itself stays open until the process exits,
-  // because the library takes two seconds to stop.
+  // No page function is called after this returns. The port stays open until the process exits,
+  // because the HTTP library takes two seconds to stop.
   ~HttpPort();
 
  private:
-  struct Site;
+  struct Handler;
 
-  explicit HttpPort(Site& site) : site_(site) {}
+  explicit HttpPort(Handler& handler) : handler_(handler) {}
 
-  Site& site_;
+  Handler& handler_;
 };
 
 }  // namespace kiln

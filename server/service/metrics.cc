@@ -31,7 +31,7 @@ prometheus::Histogram& Latency(Registry& registry, const char* name, const char*
   return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add(labels, seconds);
 }
 
-// What the pool, the cache and admission count for themselves.
+// Adds the figures that the pool, the cache and admission control keep themselves.
 void AddSnapshot(Registry& registry, const v1::Info& info, const Load& load) {
   const auto gauge = [&](const char* name, const char* help, double value, const Labels& labels) {
     prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add(labels).Set(value);
@@ -68,7 +68,7 @@ void AddSnapshot(Registry& registry, const v1::Info& info, const Load& load) {
 
 }  // namespace
 
-// Every series is made here, so that recording one takes no lookup in the registry.
+// All series are created up front, so that recording a value needs no lookup in the registry.
 struct Metrics::Series {
   Series() {
     for (size_t i = 0; i < requests.size(); ++i) {

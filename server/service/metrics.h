@@ -15,8 +15,8 @@
 
 namespace kiln {
 
-// How a compile call ended. The first five have the values of `v1::Outcome`, where
-// "unspecified" is a call that was cancelled.
+// How a compile call ended. The first five values equal those of `v1::Outcome`, with `kCancelled`
+// in the place of OUTCOME_UNSPECIFIED.
 enum class Ending : uint8_t {
   kCancelled,
   kSuccess,
@@ -49,10 +49,10 @@ class Metrics {
 
   void RequestEnded(Ending ending, Seconds elapsed);
   void TaskRan(const task::TaskResult& result);
-  // A task joined an equal one in flight.
+  // Records that a task shared the run of an identical task that was already in flight.
   void TaskShared();
 
-  // In Prometheus's text format, together with the counters and sizes given.
+  // Returns all metrics in Prometheus's text format, including the figures in `info` and `load`.
   std::string Render(const v1::Info& info, const Load& load) const;
 
  private:

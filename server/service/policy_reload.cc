@@ -19,19 +19,20 @@ namespace {
 
 constexpr Seconds kSettleTime{0.5};
 
-// The kernel refuses a read lease on such a file. It tells only the file's owner, and on
-// some file systems nobody, so false can also mean unknown.
+// The kernel refuses a read lease on a file that is open for writing. Only the file's owner can ask
+// for a lease, and some file systems have none, so false can also mean "unknown".
 bool IsOpenForWriting(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct statfs system{};
   if (!file || fstatfs(file.get(), &system) != 0) return false;
-  // These refuse in the same way whenever their server has not lent them the file.
+  // Network file systems refuse a lease with the same error whenever their server has not delegated
+  // the file to this machine.
   constexpr std::array<int64_t, 3> kRemote = {NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC};
   if (std::ranges::count(kRemote, system.f_type) > 0) return false;
   return fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
 }
 
-// In protobuf text or JSON, outside a comment.
+// Returns whether the text (protobuf text format or JSON) has a `hooks` list outside a comment.
 bool HasHookList(const std::string& text) {
   return RE2::PartialMatch(text, RE2(R"((\A|[\r\n])[^#\r\n]*hooks"?\s*:?\s*\[)", RE2::Latin1));
 }

@@ -1,4 +1,5 @@
-// Reads the operator's policy again, without ever taking an accident for a wish to lift rules.
+// Reloads the operator's policy, taking care that a half-written file never lifts rules by
+// accident.
 #ifndef KILN_SERVER_SERVICE_POLICY_RELOAD_H_
 #define KILN_SERVER_SERVICE_POLICY_RELOAD_H_
 
@@ -12,14 +13,15 @@
 
 namespace kiln {
 
-// One reload. A file that is being rewritten is empty, or ends early, and can still be a
-// valid policy. So it counts only once nobody is writing it and it has stopped changing.
+// The state of one reload. A file that is being rewritten can be empty or truncated and still parse
+// as a valid policy. The file is therefore accepted only once no process has it open for writing
+// and its contents have stopped changing.
 class PolicyReload {
  public:
   explicit PolicyReload(std::string path) : path_(std::move(path)) {}
 
-  // Call it now and then, until it gives the policy or an error. While there are rules in
-  // force, a file without hooks is an error unless it says `hooks: []`.
+  // Call this periodically until it returns the policy or an error. If `rules_in_force` is set, a
+  // file without hooks is an error unless it explicitly says `hooks: []`.
   std::optional<absl::StatusOr<v1::Policy>> Poll(bool rules_in_force);
 
  private:

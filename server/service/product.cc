@@ -10,7 +10,8 @@ bool HasError(const task::TaskResult& result) {
   return std::ranges::count(result.diagnostics(), v1::ERROR, &v1::Diagnostic::severity) > 0;
 }
 
-// `Clear` would keep the elements' memory, which the cache would then hold uncounted.
+// Frees the field's elements. `Clear` would keep their memory for reuse, and the cache would then
+// hold that memory without counting it.
 template <typename Message>
 void Free(google::protobuf::RepeatedPtrField<Message>* field) {
   google::protobuf::RepeatedPtrField<Message>().Swap(field);
@@ -59,7 +60,7 @@ Product ApplyVerdict(Product unit, const Product& verdict) {
   if (judged.outcome() == v1::OUTCOME_SUCCESS) return unit;
   auto entry = std::make_shared<cache::Entry>(*unit.entry);
   task::TaskResult& result = *entry->mutable_result();
-  // A Judge task that did not finish has cleared nothing.
+  // If the Judge task did not finish, nothing has been approved, so the dumps are withheld too.
   const bool is_rejected = IsRepeatable(judged);
   const bool keeps_dumps = is_rejected && !judged.withholds_dumps();
   auto& outputs = *result.mutable_outputs();
@@ -69,7 +70,8 @@ Product ApplyVerdict(Product unit, const Product& verdict) {
       outputs.end());
   if (is_rejected) result.mutable_rejected_kernels()->Swap(result.mutable_unjudged_kernels());
   unit.entry = std::move(entry);
-  // The cached entry has more outputs than this one.
+  // The entry that is cached under this key still has the removed outputs, so the request must not
+  // refer to it.
   unit.key.clear();
   return unit;
 }

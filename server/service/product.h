@@ -10,40 +10,42 @@
 
 namespace kiln {
 
-// What a task gave, or the cache in its place.
+// The result of a task, whether it was just computed or came from the cache.
 struct Product {
   const task::TaskResult& result() const { return entry->result(); }
 
-  // Without `timings`, `only_unit`, `pieces` and `assembled`.
+  // The result, with its `timings`, `only_unit`, `pieces` and `assembled` fields removed.
   EntryPtr entry;
   Key key;
   v1::CacheTier tier = v1::CACHE_MISS;
-  // Of all the tasks that ran for it, so a stage can appear many times.
+  // The timings of all tasks that ran for this product, so a stage can appear many times.
   std::vector<v1::Timing> timings;
-  // Of a Split with one unit: that unit's product, if it is known already.
+  // For a Split task with one unit: that unit's product, if it is already known.
   std::shared_ptr<const Product> only_unit;
-  // Of a unit: the result of its Judge task, if it had one.
+  // For a unit: the result of its Judge task, if one ran.
   EntryPtr verdict;
-  // With `JobContext::explain`: the lookups that were made for its pieces or its assembly.
+  // If `JobContext::explain` is set: the cache lookups that were made for the unit's pieces or its
+  // assembly.
   std::vector<v1::CacheKey> inner_keys;
 };
 
 // True if the result asks for its pieces to be compiled and joined.
 bool IsDivided(const task::TaskResult& result);
 
-// Takes `result` as final. A worker's claim of success is overruled if the result has an
-// error, or pieces that are still to be compiled.
+// Wraps a task's final result. A result that claims success but has an error, or has pieces that
+// are still to be compiled, is turned into a tainted failure.
 Product MakeProduct(task::TaskResult result, Key key);
 
 double TotalSeconds(const std::vector<v1::Timing>& timings);
 
 bool IsDump(const v1::Output& output);
 
-// Whether running the task again would give the same: a success, or a failure that only the
-// input, the job and the toolchain decide.
+// Returns whether running the task again would produce the same result, so that it may be cached.
+// That holds for a success, and for a failure caused only by the input, the job and the toolchain.
 bool IsRepeatable(const task::TaskResult& result);
 
-// `unit` under `verdict`. Unless that is a success, the unit loses its object.
+// Combines a unit with the result of its Judge task. Unless that task succeeded, the unit's object
+// is removed from its outputs.
 Product ApplyVerdict(Product unit, const Product& verdict);
 
 }  // namespace kiln

@@ -9,21 +9,22 @@
 namespace kiln {
 namespace {
 
-// Half of what the API promises, which leaves room for names and framing.
+// Half of the maximum response size that the API promises, which leaves room for names and framing.
 constexpr size_t kResponseBytes = size_t{1} << 20;
 constexpr size_t kFramingBytes = 32;
-// A result has up to kResponseBytes of missing files besides.
+// Limits on the lists in a result, which can also hold up to kResponseBytes of missing files.
 constexpr size_t kMaxRejectedBytes = 512 << 10;
 constexpr size_t kMaxKeyBytes = 256 << 10;
 constexpr size_t kMaxTextBytes = 64 << 10;
-// More than any GPU launches a kernel with. A report with this many fits in a response.
+// No GPU can launch a kernel with this many parameters, and a report that lists this many still
+// fits in a response.
 constexpr int kMaxParameters = 32 << 10;
-// For errors, and again for warnings, each with their notes.
+// These limits apply separately to errors and to warnings. Notes count with their diagnostic.
 constexpr size_t kMaxDiagnostics = 1000;
 constexpr size_t kMaxDiagnosticBytes = size_t{1} << 20;
 
-// Names come from the input, so they can be of any length.
-std::string Bounded(const std::string& text) {
+// Truncates a name or a message. They come from the input, so they can be of any length.
+std::string Truncated(const std::string& text) {
   return text.size() <= kMaxTextBytes ? text : ToValidUtf8(text, kMaxTextBytes);
 }
 
@@ -33,19 +34,19 @@ std::string_view TakeChunk(std::string_view& data) {
   return chunk;
 }
 
-// Keeps the first kernel reports, as many as a result has room for. Gives the number left out.
+// Keeps as many of the first kernel reports as fit in a result. Returns the number left out.
 size_t TrimRejected(v1::Result& result) {
   google::protobuf::RepeatedPtrField<v1::RejectedUnit> units;
   units.Swap(result.mutable_rejected());
   size_t bytes = 0;
   size_t left_out = 0;
   for (v1::RejectedUnit& unit : units) {
-    unit.set_module(Bounded(unit.module()));
-    unit.set_target(Bounded(unit.target()));
+    unit.set_module(Truncated(unit.module()));
+    unit.set_target(Truncated(unit.target()));
     bytes += unit.module().size() + unit.target().size() + kFramingBytes;
     int kept = 0;
     for (v1::KernelReport& kernel : *unit.mutable_kernels()) {
-      kernel.set_name(Bounded(kernel.name()));
+      kernel.set_name(Truncated(kernel.name()));
       bytes += kernel.ByteSizeLong() + kFramingBytes;
       kept += bytes <= kMaxRejectedBytes;
     }
@@ -56,7 +57,7 @@ size_t TrimRejected(v1::Result& result) {
   return left_out;
 }
 
-// Keeps the first items, up to `limit` bytes in all. Gives the number left out.
+// Keeps the first items, up to `limit` bytes in all. Returns the number left out.
 template <typename Message>
 size_t Trim(google::protobuf::RepeatedPtrField<Message>& items, size_t limit) {
   size_t bytes = 0;
@@ -95,7 +96,7 @@ bool ResponseBuilder::Add(const v1::Diagnostic& diagnostic) {
   v1::Diagnostic copy = diagnostic;
   for (std::string* text : {copy.mutable_message(), copy.mutable_file(), copy.mutable_module(),
                             copy.mutable_target()}) {
-    *text = Bounded(*text);
+    *text = Truncated(*text);
   }
   const size_t bytes = copy.ByteSizeLong();
   ++current_->count;
@@ -108,8 +109,8 @@ void ResponseBuilder::Add(const v1::Output& output, uint32_t index, const std::s
                           v1::CacheTier tier) {
   v1::Output head;
   head.set_index(index);
-  head.set_module(Bounded(module));
-  head.set_target(Bounded(output.target()));
+  head.set_module(Truncated(module));
+  head.set_target(Truncated(output.target()));
   head.set_extension(output.extension());
   head.set_dump_stage(output.dump_stage());
   head.set_cache(tier);
@@ -123,7 +124,7 @@ void ResponseBuilder::Add(const v1::Output& output, uint32_t index, const std::s
     size_t bytes = chunk.ByteSizeLong();
     for (; kernel != output.kernels().end() && bytes < kResponseBytes; ++kernel) {
       v1::KernelReport& report = *chunk.add_kernels() = *kernel;
-      report.set_name(Bounded(report.name()));
+      report.set_name(Truncated(report.name()));
       if (report.parameters_size() > kMaxParameters) {
         report.clear_parameters();
         report.add_unknown_figures("parameters");
@@ -143,8 +144,8 @@ void ResponseBuilder::Add(const v1::HookCall& call) {
     chunk.set_id(call.id());
     chunk.set_stage(call.stage());
     chunk.set_max_reply_bytes(call.max_reply_bytes());
-    chunk.set_module(Bounded(call.module()));
-    chunk.set_target(Bounded(call.target()));
+    chunk.set_module(Truncated(call.module()));
+    chunk.set_target(Truncated(call.target()));
     chunk.set_data(std::string(TakeChunk(data)));
     chunk.set_continued(!data.empty());
     v1::CompileResponse& response = ResponseWithRoom(chunk.ByteSizeLong());
@@ -162,7 +163,8 @@ void ResponseBuilder::Finish(v1::Result result) {
   note_left_out(dropped_, "diagnostics");
   note_left_out(TrimRejected(result), "reports of rejected kernels");
   note_left_out(Trim(*result.mutable_cache_keys(), kMaxKeyBytes), "cache keys");
-  // A client that attaches the files listed and sends again is told of the rest.
+  // No note is needed here: once the client attaches the listed files and retries, it is told about
+  // the rest.
   Trim(*result.mutable_missing_files(), kResponseBytes);
   v1::CompileResponse& response = ResponseWithRoom(result.ByteSizeLong());
   *response.mutable_result() = std::move(result);

@@ -10,12 +10,12 @@
 
 namespace kiln {
 
-// Packs what one request has to say into as few responses as their size limit allows,
-// and caps its diagnostics. Not thread-safe.
+// Packs one request's diagnostics, outputs and result into as few responses as the size limit
+// allows, and limits the number of diagnostics. Not thread-safe.
 class ResponseBuilder {
  public:
-  // False if it was dropped. Errors have an allowance of their own, so that no number of
-  // warnings hides them.
+  // Returns false if the diagnostic was dropped because of the limit. Errors have a separate
+  // allowance, so that warnings can never crowd them out.
   bool Add(const v1::Diagnostic& diagnostic);
   void Add(const v1::Output& output, uint32_t index, const std::string& module, v1::CacheTier tier);
   void Add(const v1::HookCall& call);
@@ -23,7 +23,7 @@ class ResponseBuilder {
 
   bool has_error() const { return errors_.count > 0; }
 
-  // The responses since the last call.
+  // Returns the responses that were built since the last call.
   std::vector<v1::CompileResponse> Take();
 
  private:
@@ -32,14 +32,15 @@ class ResponseBuilder {
     size_t bytes = 0;
   };
 
-  // The last response, or a new one if that cannot take `bytes` more.
+  // Returns the last response, or a new one if the last has no room for `bytes` more.
   v1::CompileResponse& ResponseWithRoom(size_t bytes);
 
   std::vector<v1::CompileResponse> responses_;
   size_t last_bytes_ = 0;
   Allowance errors_;
   Allowance warnings_;
-  // What a note is charged to: null if the diagnostic before it was dropped.
+  // The allowance that the next note counts against. Null if the diagnostic that the note belongs
+  // to was dropped.
   Allowance* current_ = &warnings_;
   size_t dropped_ = 0;
 };

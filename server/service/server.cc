@@ -25,11 +25,13 @@
 namespace kiln {
 namespace {
 
-// While unsent outputs overfill the queue, readers get only this long.
+// Replaces `max_stall` while unsent outputs exceed the queue's size limit, so that slow readers are
+// dropped sooner.
 constexpr Seconds kShortStall{2};
 
 void SetUpLibraries() {
-  // Debian's Abseil comes with this on, which takes a global lock in each of gRPC's locks.
+  // Debian's Abseil enables deadlock detection, which takes a global lock whenever gRPC takes one
+  // of its own.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // There is no matching grpc_shutdown, because the last one can sleep for ten seconds.
   grpc_init();
@@ -45,7 +47,8 @@ void SetUpLibraries() {
 void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   const EngineOptions& engine = options.engine;
   builder.SetMaxReceiveMessageSize(static_cast<int>(engine.max_request_bytes));
-  // Admission counts a request once it has been read. This bounds those being read.
+  // Admission counts a request only after it has been read. This quota bounds the memory of
+  // requests that are still being read.
   grpc::ResourceQuota quota;
   quota.Resize((size_t{1} << 30) + 2 * (engine.max_queued_bytes + engine.max_request_bytes));
   builder.SetResourceQuota(quota);
@@ -55,7 +58,8 @@ void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
-  // With port reuse, a second daemon would silently take half of the first one's connections.
+  // Disable port reuse, with which a second daemon would silently take half of the first one's
+  // connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
 }
@@ -70,7 +74,8 @@ class GrpcServer final : public Server, public AsyncCompileService {
   ~GrpcServer() override {
     http_ports_.clear();
     for (const std::unique_ptr<UnixListener>& listener : unix_listeners_) listener->Release();
-    // What is left after a drain is idle connections, whose clients may not be listening.
+    // After a drain only idle connections remain. Their clients may never respond, so wait only
+    // briefly.
     if (server_)
       server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(50));
     calls_.reset();
@@ -78,7 +83,8 @@ class GrpcServer final : public Server, public AsyncCompileService {
   }
 
   absl::Status Boot() {
-    // Mistakes in the flags, and a rival for the socket, are found before any worker starts.
+    // Check the flags and claim the sockets first, so that mistakes are reported before any worker
+    // starts.
     absl::StatusOr<std::unique_ptr<Access>> access = Access::Load(options_.access);
     if (!access.ok()) return access.status();
     access_ = std::move(*access);
@@ -142,7 +148,7 @@ class GrpcServer final : public Server, public AsyncCompileService {
 
   grpc::Status Shutdown(grpc::ServerContext* context, const v1::ShutdownRequest* /*request*/,
                         v1::ShutdownResponse* /*response*/) override {
-    if (grpc::Status allowed = Administer(*context, "stop"); !allowed.ok()) return allowed;
+    if (grpc::Status allowed = AuthorizeAdmin(*context, "stop"); !allowed.ok()) return allowed;
     Drain();
     on_drain_();
     return grpc::Status::OK;
@@ -150,10 +156,11 @@ class GrpcServer final : public Server, public AsyncCompileService {
 
   grpc::Status ClearCache(grpc::ServerContext* context, const v1::ClearCacheRequest* /*request*/,
                           v1::ClearCacheResponse* /*response*/) override {
-    if (grpc::Status allowed = Administer(*context, "clear cache"); !allowed.ok()) return allowed;
+    if (grpc::Status allowed = AuthorizeAdmin(*context, "clear cache"); !allowed.ok())
+      return allowed;
     const absl::Status cleared = engine_->cache() ? engine_->cache()->Clear() : absl::OkStatus();
     if (cleared.ok()) return grpc::Status::OK;
-    // Not INTERNAL or UNAVAILABLE, which clients take for a broken connection.
+    // Clients treat INTERNAL and UNAVAILABLE as a broken connection, so neither is used here.
     return {grpc::StatusCode::FAILED_PRECONDITION,
             "the disk cache could not be emptied: " + ToValidUtf8(std::string(cleared.message()))};
   }
@@ -213,7 +220,7 @@ class GrpcServer final : public Server, public AsyncCompileService {
     return absl::OkStatus();
   }
 
-  grpc::Status Administer(const grpc::ServerContext& context, std::string_view action) const {
+  grpc::Status AuthorizeAdmin(const grpc::ServerContext& context, std::string_view action) const {
     const Caller caller = access_->Identify(context);
     Log(caller.admin ? Level::kInfo : Level::kWarning, caller.admin ? "admin" : "admin refused",
         {{"action", action}, {"client", caller.name}});

@@ -20,16 +20,17 @@ struct ServerOptions {
   AccessOptions access;
   std::string metrics_listen;
   std::string health_listen;
-  // A silent peer is pinged after this long, and dropped if as long again passes.
+  // A silent peer is pinged after this long, and dropped if it does not answer within the same time
+  // again.
   Seconds keepalive{30};
-  // For a client to send its request, and to take each response.
+  // How long a client may take to send its request, or to read each response.
   Seconds max_stall{120};
-  // 0 means never.
+  // The daemon exits after being idle for this long. 0 means never.
   Seconds idle_exit{0};
   EngineOptions engine;
 };
 
-// Its methods are for one thread.
+// Not thread-safe: call all methods from one thread.
 class Server {
  public:
   // `on_drain` is called, on any thread, when a client has asked the server to stop.
@@ -44,10 +45,10 @@ class Server {
   // Reads the policy and the tokens again.
   virtual void Reload() = 0;
 
-  // Gives up the Unix sockets and refuses new compiles.
+  // Removes the Unix sockets and refuses new compiles. Running compiles go on.
   virtual void Drain() = 0;
   virtual bool draining() const = 0;
-  // True once nothing is in flight.
+  // Waits until no request is in flight. Returns false if `timeout` passes first.
   virtual bool AwaitDrained(Seconds timeout) = 0;
 };
 

@@ -48,7 +48,8 @@ absl::StatusOr<std::unique_ptr<UnixListener>> UnixListener::Claim(const std::str
     if (!S_ISSOCK(file.st_mode)) {
       return absl::AlreadyExistsError(path + " exists and is not a socket; choose another path");
     }
-    // Its owner may be another program, or a daemon whose lock file was deleted.
+    // Even with the lock held, the socket may be in use: by another program, or by a daemon whose
+    // lock file was deleted.
     const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (connect(probe.get(), generic, sizeof address) == 0 || errno != ECONNREFUSED) {
       return InUse(path);
@@ -83,7 +84,8 @@ void UnixListener::Accept(const Handler& handler) {
     } else if (stopping_) {
       return;
     } else {
-      // Out of descriptors or memory: callers wait in the backlog.
+      // The process is out of descriptors or memory. Clients wait in the backlog until the next
+      // attempt.
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
   }
@@ -97,7 +99,8 @@ void UnixListener::Release() {
   shutdown(socket_.get(), SHUT_RDWR);
   if (thread_.joinable()) thread_.join();
   socket_ = Descriptor();
-  // A worker that is being spawned can hold a copy of the descriptor for a moment.
+  // Unlock explicitly. Closing is not enough, because a worker that is being spawned can briefly
+  // hold a copy of the descriptor.
   flock(lock_.get(), LOCK_UN);
   lock_ = Descriptor();
 }

@@ -15,22 +15,25 @@
 
 namespace kiln {
 
-// A Unix socket that only its user can reach, owned through an flock on PATH.lock. gRPC's
-// own listener cannot say who is calling, replaces a live socket, and at exit removes
-// whatever has the name by then.
+// A Unix socket that only its owner can connect to. An flock on PATH.lock ensures that only one
+// daemon uses the path.
+//
+// gRPC's own listener is not used because it cannot identify the calling process, replaces the
+// socket of a running server, and at exit deletes whatever file has that path by then.
 class UnixListener {
  public:
-  // Takes over the descriptor, which does not block.
+  // The handler takes ownership of `connection`, a non-blocking descriptor.
   using Handler = std::function<void(int connection, pid_t peer)>;
 
-  // Replaces a stale socket and refuses a live one. Connections fail until `Listen`.
+  // Takes the lock and binds the socket. Replaces a stale socket file, but fails if a server is
+  // using it. Connections are refused until `Listen` is called.
   static absl::StatusOr<std::unique_ptr<UnixListener>> Claim(const std::string& path);
   ~UnixListener() { Release(); }
 
-  // Calls `handler` on a thread of the listener's own. Does nothing after `Release`.
+  // Calls `handler` for each connection, on a dedicated thread. Does nothing after `Release`.
   absl::Status Listen(Handler handler);
 
-  // Gives up the socket and the lock. Open connections live on. Thread-safe.
+  // Removes the socket and releases the lock. Open connections are not affected. Thread-safe.
   void Release();
 
  private:
@@ -40,7 +43,7 @@ class UnixListener {
   const std::string path_;
   Descriptor lock_;
   Descriptor socket_;
-  // Of the socket's file, or 0 if none was made.
+  // The inode of the socket file, or 0 if none was created.
   ino_t inode_ = 0;
   std::atomic<bool> stopping_ = false;
   // Held through `Listen` and `Release`.
