@@ -84,7 +84,7 @@ Compiler::~Compiler() = default;
 void Compiler::Prepare() { workspace_->Prepare(); }
 
 task::TaskResult Compiler::Run(const task::Task& task, Host& host) {
-  workspace_->Tidy();
+  workspace_->ReleaseTaskState();
   const v1::Options& options = task.job().options();
   const bool runs_user_passes = task.has_split()
                                     ? !options.pass_pipeline().empty()

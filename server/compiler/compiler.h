@@ -1,12 +1,13 @@
 // The compiler as its callers see it: tasks in, results out, no LLVM types.
 //
-// Threading: a Compiler belongs to one thread and runs one task at a time. Any
-// number of them can work in one process; they take turns only in lld.
+// Threading: a Compiler belongs to one thread and runs one task at a time. Any number of them can
+// work in one process. They wait for each other only to run lld, and briefly to create a target
+// machine.
 //
-// A Compiler starts no process and opens no file (see hermetic.h). It starts no
-// thread either, though NVIDIA's assembler does for a large module. It unwinds from LLVM's fatal
-// errors and from most crashes, but not from a stack overflow, a hang or running out of memory:
-// those need a process.
+// A Compiler starts no process and opens no file (see hermetic.h). It starts no thread either,
+// though NVIDIA's assembler does for a large module. It recovers from LLVM's fatal errors and from
+// most crashes. It cannot recover from a stack overflow, a hang or running out of memory; surviving
+// those requires running it in a separate process.
 #ifndef KILN_SERVER_COMPILER_COMPILER_H_
 #define KILN_SERVER_COMPILER_COMPILER_H_
 

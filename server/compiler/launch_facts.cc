@@ -8,7 +8,8 @@
 namespace kiln {
 namespace {
 
-// In the order of upstream's calling convention for memrefs.
+// Adds the parameters that one argument is lowered to, in the order of upstream's calling
+// convention for memrefs.
 void AddParameters(mlir::Type type, uint32_t argument, bool bare_pointers,
                    v1::KernelReport& kernel) {
   const auto add = [&](v1::ParameterPart part, uint32_t dimension = 0) {
@@ -30,7 +31,7 @@ void AddParameters(mlir::Type type, uint32_t argument, bool bare_pointers,
   }
 }
 
-// The functions that name a variable in dynamic shared memory.
+// Returns the functions that refer to a variable in dynamic shared memory.
 Functions UsersOfDynamicShared(const llvm::Module& module) {
   llvm::SmallSetVector<const llvm::User*, 8> users;
   for (const llvm::GlobalVariable& variable : module.globals()) {

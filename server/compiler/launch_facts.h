@@ -1,6 +1,7 @@
-// What a kernel's report says about launching it. The object gives the places of the parameters and
-// the limits on a block. The rest is known only before lowering or in the IR, and is collected here
-// in reports that are called "declared", since they have no figures.
+// The parts of a kernel's report that say how to launch it. The parameters' offsets and the limits
+// on block size are read from the object. The rest is known only from the MLIR before lowering or
+// from the LLVM IR. It is collected here in "declared" reports, which have none of the figures that
+// are measured from the object.
 #ifndef KILN_SERVER_COMPILER_LAUNCH_FACTS_H_
 #define KILN_SERVER_COMPILER_LAUNCH_FACTS_H_
 
@@ -14,8 +15,8 @@
 
 namespace kiln {
 
-// By the name of the function: the parameters that lowering will make of its arguments, and the
-// sizes of block and grid that its code will take for granted.
+// Maps each function's name to the parameters that its arguments will be lowered to, and to the
+// block and grid sizes that its code will assume.
 using SourceFacts = llvm::StringMap<v1::KernelReport>;
 
 SourceFacts CollectSourceFacts(mlir::gpu::GPUModuleOp module, bool bare_pointers);
@@ -25,8 +26,8 @@ std::vector<v1::KernelReport> DeclareKernels(const std::vector<std::string>& nam
                                              const SourceFacts& source, const llvm::Module& module,
                                              const VendorTraits& vendor);
 
-// Completes the object's reports, and puts them in the order of `declared`. Gives the name of the
-// first declared kernel that the object lacks.
+// Merges `declared` into the object's reports, and sorts those in the order of `declared`. If the
+// object lacks a declared kernel, returns that kernel's name instead.
 std::optional<std::string> CompleteReports(llvm::ArrayRef<v1::KernelReport> declared,
                                            Object& object);
 

@@ -49,9 +49,9 @@ std::string Print(mlir::ModuleOp root, const v1::MlirOptions& options,
   return text;
 }
 
-// A kernel takes a TMA descriptor as a pointer. convert-nvgpu-to-nvvm makes the descriptor one, but
-// leaves it cast to its old type for a launch, which gpu-to-llvm then refuses. These casts cancel
-// those.
+// A kernel takes a TMA descriptor as a pointer. convert-nvgpu-to-nvvm converts the descriptor to a
+// pointer, but casts it back to its old type where a launch uses it, and gpu-to-llvm then rejects
+// the launch. This adds the opposite cast, so that the two cancel out.
 void PassDescriptorsAsPointers(mlir::ModuleOp root) {
   root.getContext()->loadDialect<mlir::LLVM::LLVMDialect>();
   root.walk([](gpu::LaunchFuncOp launch) {
@@ -89,7 +89,8 @@ LogicalResult DeliverBundle(Session& session, const task::Bundle& bundle) {
   return success();
 }
 
-// The gpu.object of each unit. That of a bundle's first unit gets the whole bundle.
+// Returns the gpu.object of each unit. For a bundle, the whole bundle is stored in the gpu.object
+// of its first unit.
 FailureOr<std::vector<mlir::Attribute>> ReadObjects(Session& session,
                                                     const task::Package& package) {
   std::vector<mlir::Attribute> objects;
@@ -116,7 +117,7 @@ std::string WrapObject(Session& session, gpu::GPUModuleOp module, mlir::Attribut
   const mlir::OwningOpRef<mlir::ModuleOp> holder =
       mlir::ModuleOp::create(mlir::UnknownLoc::get(&session.context));
   if (!module) {
-    // LLVM IR has no functions for upstream to describe.
+    // Input in LLVM IR has no gpu.module, so upstream gets an empty one to describe.
     session.context.loadDialect<gpu::GPUDialect>();
     mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(holder.get().getBody());
     module = gpu::GPUModuleOp::create(builder, builder.getUnknownLoc(), "module");

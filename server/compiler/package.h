@@ -1,4 +1,4 @@
-// The outputs that hold several units: those of EMIT_MLIR and EMIT_BUNDLE.
+// Builds the outputs that combine several units, for EMIT_MLIR and EMIT_BUNDLE.
 #ifndef KILN_SERVER_COMPILER_PACKAGE_H_
 #define KILN_SERVER_COMPILER_PACKAGE_H_
 
@@ -9,8 +9,8 @@
 
 namespace kiln {
 
-// A unit's part of the output, for `Package.objects`: `object` as a gpu.object, with
-// whatever upstream would record of the lowered `module`.
+// Returns a unit's element of `Package.objects`: `object` wrapped in a gpu.object attribute, with
+// the metadata that upstream would record about the lowered `module`.
 std::string WrapObject(Session& session, mlir::gpu::GPUModuleOp module, mlir::Attribute target,
                        llvm::StringRef object);
 

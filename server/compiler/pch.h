@@ -1,4 +1,5 @@
-// Precompiled for every source of the compiler: each of these takes seconds to parse.
+// The precompiled header for all of the compiler's sources. Each of these headers takes seconds to
+// parse.
 #ifndef KILN_SERVER_COMPILER_PCH_H_
 #define KILN_SERVER_COMPILER_PCH_H_
 

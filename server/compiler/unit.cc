@@ -8,29 +8,31 @@
 namespace kiln {
 namespace {
 
-void CopyPlace(const v1::Diagnostic& from, v1::Diagnostic& to) {
+void CopyLocation(const v1::Diagnostic& from, v1::Diagnostic& to) {
   if (from.line() == 0) return;
   to.set_file(from.file());
   to.set_line(from.line());
   to.set_column(from.column());
 }
 
-// Moves each diagnostic to where the second attempt put its twin.
-void AdoptPlaces(const task::TaskResult& located, task::TaskResult& result) {
-  std::multimap<std::string, const v1::Diagnostic*> twins;
+// Gives each diagnostic the location of the diagnostic with the same message in `located`, the
+// result of the second attempt.
+void CopyBetterLocations(const task::TaskResult& located, task::TaskResult& result) {
+  std::multimap<std::string, const v1::Diagnostic*> by_message;
   for (const v1::Diagnostic& diagnostic : located.diagnostics()) {
-    twins.emplace(diagnostic.message(), &diagnostic);
+    by_message.emplace(diagnostic.message(), &diagnostic);
   }
   for (v1::Diagnostic& diagnostic : *result.mutable_diagnostics()) {
-    const auto twin = twins.lower_bound(diagnostic.message());
-    if (twin == twins.end() || twin->first != diagnostic.message()) continue;
-    CopyPlace(*twin->second, diagnostic);
-    twins.erase(twin);
+    const auto match = by_message.lower_bound(diagnostic.message());
+    if (match == by_message.end() || match->first != diagnostic.message()) continue;
+    CopyLocation(*match->second, diagnostic);
+    by_message.erase(match);
   }
 }
 
-// One operation can give the code generator or the assembler several things to complain of.
-void KeepOneErrorForEachPlace(task::TaskResult& result) {
+// One source operation can cause several errors in the code generator or the assembler. Only the
+// first is kept.
+void KeepOneErrorPerLocation(task::TaskResult& result) {
   std::set<std::tuple<std::string, uint32_t, uint32_t>> places;
   const auto repeats = [&](const v1::Diagnostic& diagnostic) {
     return diagnostic.severity() == v1::ERROR && diagnostic.line() != 0 &&
@@ -43,13 +45,13 @@ void KeepOneErrorForEachPlace(task::TaskResult& result) {
   all.erase(std::remove_if(all.begin(), all.end(), repeats), all.end());
 }
 
-// Puts the name and place of the instruction at fault into the first error, and drops those
-// that followed from it.
-void AdoptCulprit(const v1::Diagnostic& culprit, task::TaskResult& result) {
+// Adds the name and location of the failing instruction to the first error, and drops the later
+// diagnostics, which are only its consequences.
+void BlameInstruction(const v1::Diagnostic& culprit, task::TaskResult& result) {
   auto& all = *result.mutable_diagnostics();
   const auto error = std::ranges::find(all, v1::ERROR, &v1::Diagnostic::severity);
   if (error == all.end()) return;
-  CopyPlace(culprit, *error);
+  CopyLocation(culprit, *error);
   error->set_message(culprit.message() + ": " + error->message());
   all.erase(std::next(error), all.end());
 }
@@ -62,7 +64,8 @@ task::TaskResult RunUnit(const Environment& environment, const task::Unit& unit,
 }
 
 task::TaskResult RunJoin(const Environment& environment, const task::Join& join) {
-  // Whatever went wrong in a piece, the whole unit says it at the right place.
+  // If any piece failed or has a diagnostic, compile the unit whole instead, which reports the
+  // problem at the right location.
   const bool are_all_clean = std::ranges::all_of(join.pieces(), [](const task::TaskResult& piece) {
     return piece.outcome() == v1::OUTCOME_SUCCESS && piece.diagnostics().empty() &&
            piece.outputs_size() == 1;
@@ -87,12 +90,12 @@ task::TaskResult RunLocate(const Environment& environment, const task::Locate& l
   Attempt attempt(environment, locate.unit());
   if (locate.how() == task::PROBE) {
     if (const std::optional<v1::Diagnostic> culprit = attempt.Probe())
-      AdoptCulprit(*culprit, result);
+      BlameInstruction(*culprit, result);
   } else {
     const task::TaskResult located = attempt.Locate();
     if (located.outcome() == v1::OUTCOME_LIMIT) return located;
-    AdoptPlaces(located, result);
-    KeepOneErrorForEachPlace(result);
+    CopyBetterLocations(located, result);
+    KeepOneErrorPerLocation(result);
   }
   result.set_tainted(attempt.is_tainted());
   return result;

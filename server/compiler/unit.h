@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-// Runs a Unit task. `code`, if not null, is the unit's bytecode as already read.
+// Runs a Unit task. `code`, if not null, is the unit's bytecode, already parsed.
 task::TaskResult RunUnit(const Environment& environment, const task::Unit& unit,
                          mlir::ModuleOp code = nullptr);
 

@@ -6,7 +6,7 @@
 namespace kiln {
 
 template <typename Output>
-void UnitOutput::After(Hook<Output>& hook, std::function<void(Output&)> take) {
+void UnitOutput::RunAfter(Hook<Output>& hook, std::function<void(Output&)> take) {
   hook = [this, before = std::move(hook), take = std::move(take)](Output& output,
                                                                   EmitError emit_error) {
     if (before && (failed(before(output, emit_error)) || session_.has_errors())) return failure();
@@ -21,27 +21,27 @@ void UnitOutput::Attach(Hooks& hooks) {
     output_ = NewOutput(session_, backend_, stage, PrintStage(output, /*with_locations=*/false));
   };
   if (is_fatbin_with_assembly())
-    After<std::string>(hooks.isa, [this](std::string& assembly) { assembly_ = assembly; });
+    RunAfter<std::string>(hooks.isa, [this](std::string& assembly) { assembly_ = assembly; });
   if (stage == v1::MLIR) {
-    After<mlir::Operation>(hooks.mlir, print);
+    RunAfter<mlir::Operation>(hooks.mlir, print);
   } else if (stage == v1::ISA) {
-    After<std::string>(hooks.isa, print);
+    RunAfter<std::string>(hooks.isa, print);
   } else if (stage == v1::OBJECT) {
-    After<Object>(hooks.object, [this, print](Object& object) {
+    RunAfter<Object>(hooks.object, [this, print](Object& object) {
       print(object);
       output_.mutable_kernels()->Add(object.kernels.begin(), object.kernels.end());
       output_.set_assembler_log(object.assembler_log);
     });
   } else if (!schedule_.stopped && ObjectFormat(session_.options()) == v1::EMIT_BITCODE) {
-    After<llvm::Module>(hooks.optimized, [this](llvm::Module& module) {
+    RunAfter<llvm::Module>(hooks.optimized, [this](llvm::Module& module) {
       output_.set_data(ToBitcode(module));
       output_.set_extension("bc");
     });
   } else {
-    After<llvm::Module>(stage == v1::INITIAL  ? hooks.initial
-                        : stage == v1::LINKED ? hooks.linked
-                                              : hooks.optimized,
-                        print);
+    RunAfter<llvm::Module>(stage == v1::INITIAL  ? hooks.initial
+                           : stage == v1::LINKED ? hooks.linked
+                                                 : hooks.optimized,
+                           print);
   }
 }
 

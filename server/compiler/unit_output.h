@@ -8,13 +8,14 @@
 
 namespace kiln {
 
-// Takes from the pipeline what the request asked for.
+// Captures the output that the request asked for as the pipeline produces it.
 class UnitOutput {
  public:
   UnitOutput(Session& session, const Schedule& schedule, Backend& backend, bool is_bundled)
       : session_(session), schedule_(schedule), backend_(backend), is_bundled_(is_bundled) {}
 
-  // Adds to `hooks`, so that a stage's output is taken once the hook there has passed it.
+  // Extends `hooks` to capture a stage's output after the existing hook at that stage has accepted
+  // it.
   void Attach(Hooks& hooks);
 
   // Whether the output holds the assembly beside the object.
@@ -28,7 +29,7 @@ class UnitOutput {
 
  private:
   template <typename Output>
-  void After(Hook<Output>& hook, std::function<void(Output&)> take);
+  void RunAfter(Hook<Output>& hook, std::function<void(Output&)> take);
 
   bool is_fatbin() const {
     return !schedule_.stopped && ObjectFormat(session_.options()) == v1::EMIT_FATBIN;

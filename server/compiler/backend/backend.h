@@ -1,4 +1,4 @@
-// All that differs between NVIDIA and AMD.
+// The interface to everything that differs between NVIDIA and AMD.
 #ifndef KILN_SERVER_COMPILER_BACKEND_BACKEND_H_
 #define KILN_SERVER_COMPILER_BACKEND_BACKEND_H_
 
@@ -22,7 +22,7 @@ namespace kiln {
 struct Object {
   std::string bytes;
   std::vector<v1::KernelReport> kernels;
-  // As in `v1::Output`.
+  // See `v1::Output::assembler_log`.
   std::string assembler_log;
 };
 
@@ -30,94 +30,104 @@ using BundleParts = google::protobuf::RepeatedPtrField<task::BundlePart>;
 
 struct VendorTraits {
   llvm::StringRef name;
-  // The dialect of its target attribute and its instructions, and the one above that.
+  // The dialect of the vendor's target attribute and instructions, and its higher-level dialect.
   llvm::StringRef dialect;
   llvm::StringRef high_level_dialect;
   llvm::StringRef intrinsic_prefix;
   llvm::CallingConv::ID kernel_convention;
-  // Those that code can access.
+  // The address spaces that code can access.
   std::vector<unsigned> address_spaces;
   Syntax syntax;
   // NVIDIA's assembler takes no DWARF sections in optimized code, only line directives.
   bool only_line_directives;
-  // Whether a function that was made for another of its chips can be linked in.
+  // Whether a library function that was compiled for another of the vendor's chips may be linked
+  // in.
   bool runs_older_code;
-  // Named metadata of a linked library that would end up in the object.
+  // Named metadata to remove from a linked library, because it would end up in the object.
   std::vector<const char*> library_metadata_to_drop;
-  // The first stage whose output merely states the figures that budgets check.
+  // The first stage whose output declares the figures that budgets check, instead of having them
+  // computed from its code. From this stage on, a client that supplies the output could falsify
+  // them.
   v1::Stage states_figures_from;
-  // The attribute of a kernel in LLVM IR that gives "MIN,MAX" threads for a block, if any does.
+  // The LLVM IR function attribute that holds a kernel's "MIN,MAX" threads per block. Empty if the
+  // vendor has none.
   llvm::StringRef block_range_attribute;
   const char* assembly_extension;
   const char* object_extension;
   const char* bundle_extension;
-  // If so, EMIT_FATBIN gives a bundle for one chip. If not, it gives the bare object.
+  // If true, EMIT_FATBIN produces a bundle for one chip. Otherwise it produces the bare object.
   bool bundle_holds_assembly;
-  // Puts the objects for several chips into one file, from which the driver takes the one it needs.
+  // Combines the objects for several chips into one file, from which the driver picks the one it
+  // needs.
   FailureOr<std::string> (*make_bundle)(Session& session, const BundleParts& parts);
   // Whether a gpu.object repeats the attributes of the lowered kernels.
   bool describes_kernels_in_mlir;
-  // What the server compiles as it starts, to see that the toolkit works.
+  // The kernel that the server compiles at startup, to check that the toolkit works.
   struct {
     const char* chip;
     const char* function;
   } trial;
 };
 
-// One valid target, for one unit.
+// The vendor-specific steps of compiling one unit for one validated target.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // The chip, with what else decides which operations exist: "gfx942 (wave64)".
+  // Returns the chip, with any other setting that decides which operations exist: "gfx942
+  // (wave64)".
   virtual std::string Describe() const = 0;
 
-  // What the vendor's own attributes say of a kernel in MLIR.
+  // Returns the block sizes that the vendor's own MLIR attributes declare for a kernel.
   virtual BlockSizes DeclaredBlockSizes(mlir::Operation* kernel) const = 0;
 
-  // Tells of a launch, for which the vendor's default limit may be too low.
+  // Tells the back end that the kernel is launched with `threads` threads per block, so that it can
+  // raise a default limit that is too low.
   virtual void AllowBlockSize(mlir::Operation* kernel, int64_t threads) const = 0;
 
   // Checks a lowered module against the target.
   virtual LogicalResult CheckLowered(mlir::Operation* module) const = 0;
 
-  // Takes into `machine` what LLVM IR has settled and the target leaves open. Refuses IR that
-  // contradicts the target.
+  // Copies into `machine` the settings that the LLVM IR specifies and the target leaves open.
+  // Rejects IR that contradicts the target.
   virtual LogicalResult AdoptSettings(const llvm::Module& module, Locator& locator) = 0;
 
-  // Checks the user's IR, mends what the chip would not take, and records the options in it.
+  // Checks the user's IR, rewrites what the chip does not support, and records the request's
+  // options in the IR.
   virtual LogicalResult Configure(llvm::Module& module, Locator& locator) = 0;
 
   // Links in what the module needs of the vendor's libraries.
   virtual LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) = 0;
 
-  // Why the assembler would not take this symbol, or nothing.
+  // Returns why the assembler would reject this symbol, or an empty string if it is acceptable.
   virtual std::string FindFault(const llvm::GlobalValue& symbol) const = 0;
 
-  // The alignment that an intrinsic or inline assembly needs of the `bytes` of shared memory
-  // that it is pointed to, where the call does not say so itself.
+  // Returns the alignment that an intrinsic or inline assembly requires of a shared memory variable
+  // of size `bytes` that is passed to it, for calls that do not state an alignment.
   virtual llvm::Align AlignmentFor(const llvm::CallBase& call, uint64_t bytes) const = 0;
 
   // Whether an object may leave this symbol undefined.
   virtual bool IsProvidedAtLoad(const llvm::GlobalValue& symbol) const = 0;
 
-  // From the optimized module, which it may change, to assembly.
+  // Generates assembly from the optimized module, which it may modify.
   virtual std::string GenerateCode(llvm::Module& module) = 0;
 
   virtual FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) = 0;
 
-  // The kernels of `bytes`, if that is an object for the same chip as `original`.
-  virtual std::optional<llvm::StringSet<>> KernelsOfLikeObject(
+  // Returns the names of the kernels in `bytes`, or nullopt unless `bytes` is an object for the
+  // same chip as `original`.
+  virtual std::optional<llvm::StringSet<>> KernelsOfCompatibleObject(
       const std::string& bytes, const std::string& original) const = 0;
 
-  // Whether kernels that share nothing get the same code when they are compiled apart. If so,
-  // this fills in all but the code of `piece`.
+  // Returns whether independent kernels get the same code when they are compiled separately. If so,
+  // also fills in everything in `piece` except its code.
   virtual bool CanDivide(const llvm::Module& module, task::Piece& piece) const = 0;
 
-  // From the optimized module of a piece to an object that only `Link` can use.
+  // Compiles the optimized module of a piece into an object that is only usable as input to `Link`.
   virtual FailureOr<Object> CompilePiece(llvm::Module& module, Locator& locator) = 0;
 
-  // Gives nothing, and no error, if the linker has any complaint.
+  // Links the pieces' objects. If the linker reports anything, returns nullopt without emitting an
+  // error.
   virtual std::optional<Object> Link(std::vector<Object> pieces) = 0;
 
   const VendorTraits* traits = nullptr;
@@ -131,35 +141,37 @@ class Backend {
   std::unique_ptr<VendorLowering> lowering;
   // The module that the assembly came from. Null if the user or a hook wrote the assembly.
   const llvm::Module* generated_from = nullptr;
-  // The assembler's flags that make the object differ from what the assembly alone gives.
+  // The assembler flags that change the object, compared with assembling the same text without
+  // them.
   std::vector<std::string> flags_that_change_code;
   // The target's `link` files.
   std::vector<const v1::File*> libraries;
 };
 
-// The target that `--target chip` stands for. Gives null after an error.
+// Returns the target attribute for `--target chip`, or null after an error.
 mlir::Attribute TargetForChip(Session& session, llvm::StringRef chip);
 
-// The chip that a function of LLVM IR names, as `--target` would give it, or nothing.
+// Returns the chip that an LLVM IR function names, spelled as for `--target`, or an empty string.
 std::string ChipOfFunction(const llvm::Function& function);
 
-// The same for PTX or AMDGPU assembly.
+// Like `ChipOfFunction`, but for PTX or AMDGPU assembly.
 std::string ChipOfAssembly(const std::string& assembly);
 
-// `requested`, from `TargetForChip`, with the PTX version or the code object version that a
-// module's `own` targets ask for, or else with the nearest that its chip can have.
+// Returns `requested`, a result of `TargetForChip`, with the PTX version or code object version
+// that the module's `own` targets ask for. If the chip does not support that version, the nearest
+// supported one is used.
 mlir::Attribute KeepVersions(Session& session, mlir::Attribute requested, mlir::ArrayAttr own);
 
 // Every chip that LLVM knows, of either vendor.
 const std::vector<std::string>& AllChips();
 
-// `chip` and the others that can run an object for it or, with `as_assembly`, its assembly.
+// Returns `chip` and the other chips that can run its objects or, with `as_assembly`, its assembly.
 std::vector<std::string> ChipsThatRun(const std::string& chip, bool as_assembly);
 
 // The vendor that has this dialect, or null.
 const VendorTraits* VendorOfDialect(llvm::StringRef dialect);
 
-// For an NVVM or ROCDL target. Gives null after an error.
+// Creates the back end for an NVVM or ROCDL target. Returns null after an error.
 std::unique_ptr<Backend> MakeBackend(Session& session, mlir::Attribute target,
                                      mlir::Location location);
 

@@ -11,13 +11,15 @@ namespace kiln {
 
 using Elf = llvm::object::ELF64LEObjectFile;
 
-// Refers to `bytes`. Gives nothing if they are no ELF file.
+// Returns nullopt if `bytes` is not an ELF file. The result refers to `bytes`, which must outlive
+// it.
 inline std::optional<Elf> OpenElf(const std::string& bytes) {
   if (!bytes.starts_with(llvm::ELF::ElfMagic)) return std::nullopt;
   return llvm::expectedToOptional(Elf::create({bytes, ""}));
 }
 
-// Whether both are of one type and for one machine, and agree in the flags of `chip_mask`.
+// Returns whether both files have the same ELF type and machine, and the same flags within
+// `chip_mask`.
 inline bool IsSameKindOfElf(const std::string& a, const std::string& b, uint32_t chip_mask) {
   const std::optional<Elf> first = OpenElf(a);
   const std::optional<Elf> second = OpenElf(b);

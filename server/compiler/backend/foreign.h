@@ -7,15 +7,15 @@
 
 namespace kiln {
 
-// The objects' form and section, for MLIR's own serializers.
+// Converts the request's object format and section into options for MLIR's own serializers.
 mlir::gpu::TargetOptions UpstreamOptions(const v1::Options& options);
 
 bool IsForeign(mlir::Attribute target);
 
-// Refuses a target that would have the serializer open files, or use another back end.
+// Rejects a target that would make the serializer open files or use another back end.
 LogicalResult CheckForeignTarget(mlir::Attribute target, mlir::Location location);
 
-// Gives the output's data and extension.
+// Returns an output with only its data and extension set.
 FailureOr<v1::Output> SerializeForeign(Session& session, mlir::gpu::GPUModuleOp module,
                                        mlir::Attribute target);
 

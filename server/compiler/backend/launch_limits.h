@@ -1,4 +1,4 @@
-// What sizes a kernel, or a chip, can be launched with.
+// The limits that a kernel or a chip puts on launch sizes.
 #ifndef KILN_SERVER_COMPILER_BACKEND_LAUNCH_LIMITS_H_
 #define KILN_SERVER_COMPILER_BACKEND_LAUNCH_LIMITS_H_
 
@@ -15,9 +15,9 @@ inline constexpr int64_t kMaxBlockSize = 1024;
 
 // What a kernel declares about its blocks.
 struct BlockSizes {
-  // Null if any shape will do.
+  // The required block shape, or null if any shape is allowed.
   mlir::DenseI32ArrayAttr exact;
-  // In threads.
+  // The minimum and maximum number of threads.
   int64_t least = 1;
   int64_t most = kMaxBlockSize;
 };
@@ -25,7 +25,7 @@ struct BlockSizes {
 struct LaunchLimits {
   std::array<int64_t, 3> block;
   std::array<int64_t, 3> grid;
-  // Static and dynamic together, for each block.
+  // The limit for each block on static and dynamic shared memory together.
   int64_t shared_bytes;
   bool has_clusters = false;
 };

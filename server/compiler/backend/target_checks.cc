@@ -16,7 +16,8 @@ std::unique_ptr<llvm::MCSubtargetInfo> SubtargetTables(llvm::StringRef triple) {
 
 void EmitUnknownChip(mlir::Location location, llvm::StringRef chip,
                      const std::vector<std::string>& known) {
-  // People write the product's name, which looks nothing like the chip's.
+  // Users often write a product's name, which is too unlike the chip's name for a spelling
+  // suggestion.
   static const std::map<std::string, std::string> products = {
       {"t4", "sm_75"},     {"a100", "sm_80"},    {"a10", "sm_86"},     {"l4", "sm_89"},
       {"l40", "sm_89"},    {"h100", "sm_90"},    {"h200", "sm_90"},    {"b200", "sm_100"},

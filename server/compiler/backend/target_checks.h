@@ -1,4 +1,4 @@
-// What the two vendors' targets have in common.
+// Target validation that both vendors share.
 #ifndef KILN_SERVER_COMPILER_BACKEND_TARGET_CHECKS_H_
 #define KILN_SERVER_COMPILER_BACKEND_TARGET_CHECKS_H_
 
@@ -33,8 +33,8 @@ FailureOr<std::map<std::string, bool>> ParseFeatures(llvm::StringRef features,
 void WarnOfUnknownFlags(mlir::DictionaryAttr flags, const std::vector<std::string>& known,
                         mlir::Location location);
 
-// Those of a module's `own` targets whose versions a target for `chip` should keep: the ones for
-// that chip or, if there are none, all of the vendor's.
+// Selects the module's `own` targets from which a target for `chip` should inherit its version:
+// those for the same chip or, if there are none, all those of the same vendor.
 template <typename Target>
 llvm::SmallVector<Target> TargetsLike(llvm::StringRef chip, mlir::ArrayAttr own) {
   llvm::SmallVector<Target> of_vendor;

@@ -15,14 +15,16 @@ bool SelectsObject(gpu::GPUModuleOp module) {
   return handler && (!select || select.getTarget());
 }
 
-// A driver picks from a bundle by the chip and its modes, whatever the wave size.
+// Returns the key by which a driver picks the unit from a bundle: the chip and its modes, but not
+// the wave size.
 std::string BundleEntryOf(const task::Unit& unit) {
   llvm::SmallVector<llvm::StringRef> words(llvm::split(unit.target(), ':'));
   llvm::erase_if(words, [](llvm::StringRef word) { return word.starts_with("wavefrontsize"); });
   return llvm::join(words, ":");
 }
 
-// The units of one vendor, and those that cannot join them.
+// The bundle of one vendor's units, and the targets that were left out because the bundle already
+// has an entry for their chip.
 struct Grouping {
   task::Bundle bundle;
   std::vector<std::string> left_out;
@@ -54,7 +56,8 @@ void AddBundle(task::Bundle bundle, task::Plan& plan) {
   *plan.add_bundles() = std::move(bundle);
 }
 
-// Translating a gpu.binary to LLVM IR keeps only its first object, unless it selects another.
+// Translating a gpu.binary to LLVM IR keeps only its first object, unless it selects another. So
+// that the host program still runs on all chips, make that first object a bundle of them.
 void BundleFirstObject(Session& session, gpu::GPUModuleOp module, task::Plan& plan) {
   const mlir::ArrayAttr targets = module.getTargetsAttr();
   if (targets.size() < 2 || SelectsObject(module)) return;

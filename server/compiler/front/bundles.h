@@ -6,8 +6,9 @@
 
 namespace kiln {
 
-// Decides which of the module's units share a bundle. They are the last units of `plan`, one for
-// each of its targets. For EMIT_MLIR, warns of targets that the host program will lack.
+// Decides which of the module's units share a bundle. The module's units must be the last ones in
+// `plan`, one for each of its targets. For EMIT_MLIR, warns about targets whose code the host
+// program will lack.
 void PlanBundles(Session& session, mlir::gpu::GPUModuleOp module, task::Plan& plan);
 
 }  // namespace kiln

@@ -7,7 +7,7 @@ namespace kiln {
 namespace {
 
 namespace gpu = mlir::gpu;
-// Each is empty unless it is a constant.
+// The sizes in x, y and z. A size that is not a constant is nullopt.
 using Sizes = std::array<std::optional<int64_t>, 3>;
 
 Sizes ConstantsOf(gpu::KernelDim3 sizes) {
@@ -22,7 +22,7 @@ LogicalResult CheckAxes(gpu::LaunchFuncOp launch, mlir::Operation* kernel, const
     if (!sizes[axis]) continue;
     const std::string fact = std::string("the ") + what + " has " + std::to_string(*sizes[axis]) +
                              " in " + "xyz"[axis] + ", and ";
-    // The runtimes skip a launch of no blocks.
+    // A grid size of 0 is allowed, because the runtimes skip a launch with no blocks.
     if (*sizes[axis] < (what == llvm::StringRef("grid") ? 0 : 1) || *sizes[axis] > limits[axis]) {
       return RejectLaunch(launch, nullptr)
              << fact << backend.label << " allows 1 to " << limits[axis];
@@ -49,7 +49,7 @@ FailureOr<int64_t> CheckLaunchSizes(gpu::LaunchFuncOp launch, mlir::Operation* k
       failed(CheckAxes(launch, kernel, backend, "block", block, limits.block, declared.exact))) {
     return failure();
   }
-  // At least this many, if a size is not a constant.
+  // This is a lower bound if a size is not a constant.
   const int64_t threads = block[0].value_or(1) * block[1].value_or(1) * block[2].value_or(1);
   const auto reject_block = [&](mlir::Operation* note_at) {
     return RejectLaunch(launch, note_at) << "the block has " << threads << " threads, and ";

@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-// Checks the sizes that are constants against what `kernel` declares and the chip allows. Gives
-// the fewest threads that the block can have.
+// Checks the launch's constant sizes against what `kernel` declares and what the chip allows.
+// Returns a lower bound on the number of threads in a block.
 FailureOr<int64_t> CheckLaunchSizes(mlir::gpu::LaunchFuncOp launch, mlir::Operation* kernel,
                                     const Backend& backend);
 

@@ -18,8 +18,9 @@ struct Slot {
   unsigned operand;
 };
 
-// The launch's operands as the kernel will receive them: as they are if it is not
-// lowered, else with each memref as a descriptor's fields or as a bare pointer.
+// Returns the parameters that the kernel will receive for the launch's operands. If the kernel is
+// not lowered, they are the operands themselves. Otherwise each memref becomes the fields of its
+// descriptor, or a bare pointer.
 std::vector<Slot> Expand(gpu::LaunchFuncOp launch, bool lowered, bool bare_pointers) {
   const mlir::Type pointer = LLVM::LLVMPointerType::get(launch.getContext());
   const mlir::Type index = mlir::IndexType::get(launch.getContext());
@@ -39,7 +40,7 @@ std::vector<Slot> Expand(gpu::LaunchFuncOp launch, bool lowered, bool bare_point
   return slots;
 }
 
-// False only where no lowering could make `given` into `parameter`.
+// Returns false only if no lowering could turn the type `given` into the type `parameter`.
 bool CanBecome(mlir::Type given, mlir::Type parameter, bool host_is_lowered) {
   if (given == parameter) return true;
   // A lowered host passes 64 bits for an index, whatever its width in the kernel.
@@ -52,7 +53,8 @@ bool CanBecome(mlir::Type given, mlir::Type parameter, bool host_is_lowered) {
     return !LLVM::isCompatibleType(given) && parameter.isInteger(given.getIntOrFloatBitWidth());
   }
   if (llvm::isa<mlir::VectorType>(given) && LLVM::isCompatibleType(given)) return false;
-  // Aggregates can hold an index, so only their kind is certain.
+  // An aggregate can contain an index, whose width is not known yet, so only the kind of type is
+  // compared.
   return !LLVM::isCompatibleType(given) || given.getTypeID() == parameter.getTypeID();
 }
 
@@ -90,7 +92,7 @@ LogicalResult CheckEntryPoint(gpu::LaunchFuncOp launch, LLVM::LLVMFuncOp kernel)
     return RejectLaunch(launch, kernel)
            << "its linkage is internal, so it will not be in the object";
   }
-  // Other vendors' modules mark their kernels in ways of their own.
+  // Only NVIDIA and AMD kernels need this mark. Other vendors mark their kernels differently.
   const mlir::ArrayAttr targets = kernel->getParentOp()->getAttrOfType<mlir::ArrayAttr>("targets");
   const bool needs_mark = !targets || llvm::any_of(targets, [](mlir::Attribute target) {
     return llvm::is_contained({"nvvm", "rocdl"}, target.getDialect().getNamespace());

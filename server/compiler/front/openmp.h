@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-// Checks that the module's OpenMP regions can be translated, and that the request
-// holds what their kernels' names depend on.
+// Checks that the module's OpenMP regions can be translated, and that the request includes the file
+// identities from which their kernels' names are derived.
 LogicalResult CheckOpenMp(Session& session, mlir::gpu::GPUModuleOp module);
 
 }  // namespace kiln

@@ -5,11 +5,11 @@
 
 namespace kiln {
 
-// Refuses options that are wrong for any input.
+// Rejects options that are invalid regardless of the input.
 LogicalResult CheckOptions(Session& session);
 
-// For an input that is assembly. Refuses the options that need IR, and warns of those that would
-// have changed how the assembly was generated.
+// Checks the options for an input in assembly. Rejects those that need IR, and warns about those
+// that would only have affected how the assembly was generated.
 LogicalResult CheckOptionsForAssembly(Session& session);
 
 }  // namespace kiln

@@ -28,7 +28,7 @@ namespace {
 
 namespace gpu = mlir::gpu;
 
-// Holds a module's own targets until the request's take their place.
+// The attribute that holds a module's own targets until the request's targets replace them.
 constexpr char kOwnTargets[] = "kiln.own_targets";
 constexpr char kNeedsTarget[] = "give one with --target, such as sm_90 or gfx942";
 
@@ -50,7 +50,7 @@ LogicalResult CheckHandler(gpu::GPUModuleOp module) {
 struct CheckedTarget {
   // Empty if the target is not valid.
   std::string label;
-  // Null for one that MLIR's own serializer compiles.
+  // Null for a target that MLIR's own serializer compiles.
   std::unique_ptr<Backend> backend;
 };
 
@@ -60,7 +60,7 @@ CheckedTarget CheckTarget(Session& session, mlir::Attribute target, mlir::Locati
                 ? target.getDialect().getNamespace().str()
                 : ""};
   }
-  // Its warnings belong to each unit, which will give them again.
+  // Suppress warnings here, because each unit reports them again when it is compiled.
   const mlir::ScopedDiagnosticHandler quiet(&session.context, [](mlir::Diagnostic& diagnostic) {
     return success(diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error);
   });
@@ -96,13 +96,13 @@ class Planner {
  private:
   bool emits_mlir() const { return session_.options().emit() == v1::EMIT_MLIR; }
 
-  bool ShowsLocations() const {
+  bool ExposesLocations() const {
     return session_.options().line_info() || !session_.job.client_hooks().empty();
   }
 
-  // Whether anything reads the module as MLIR, name included: a rule, a dump, or a serializer
-  // other than Kiln's.
-  bool ShowsName(gpu::GPUModuleOp module) const {
+  // Returns whether the module's name can reach the result, because a rule, a dump or one of MLIR's
+  // own serializers reads the module as MLIR.
+  bool ExposesModuleName(gpu::GPUModuleOp module) const {
     const auto reads_mlir = [](const v1::Policy& policy) {
       return std::ranges::count(policy.hooks(), v1::MLIR, &v1::Hook::stage) > 0;
     };
@@ -115,14 +115,14 @@ class Planner {
     if (target && !llvm::is_contained(requested_, target)) requested_.push_back(target);
   }
 
-  // Gives null, and the first time an error, for a target that is not valid.
+  // Returns null for an invalid target. The error is emitted only the first time.
   const CheckedTarget* Check(mlir::Attribute target, gpu::GPUModuleOp module) {
     const auto [known, is_new] = targets_.try_emplace(target.getAsOpaquePointer());
     if (is_new) known->second = CheckTarget(session_, target, module.getLoc());
     return known->second.label.empty() ? nullptr : &known->second;
   }
 
-  // Every launch's kernel exists by now, and every module has its targets.
+  // Call this only after the launches have been checked and the modules have their targets.
   void CheckSizesOfLaunches(mlir::ModuleOp root) {
     mlir::SymbolTableCollection tables;
     llvm::MapVector<std::pair<mlir::Operation*, const Backend*>, int64_t> largest;
@@ -147,7 +147,7 @@ class Planner {
   void ApplyRequestedTargets(gpu::GPUModuleOp module) {
     if (requested_.empty()) return;
     auto own = llvm::dyn_cast_or_null<mlir::ArrayAttr>(module->removeAttr(kOwnTargets));
-    // The request's passes can have attached some.
+    // The request's pass pipeline may have attached targets, which then take precedence.
     if (module.getTargetsAttr()) own = module.getTargetsAttr();
     std::vector<mlir::Attribute> targets = requested_;
     for (mlir::Attribute& target : targets)
@@ -155,7 +155,7 @@ class Planner {
     module.setTargetsAttr(mlir::ArrayAttr::get(&session_.context, targets));
   }
 
-  // Adds a unit, as yet without code, for each target of `module`.
+  // Adds a unit for each target of `module`. The caller fills in their code.
   LogicalResult AddUnits(gpu::GPUModuleOp module, v1::Stage first_stage) {
     if (!module.getTargetsAttr() || module.getTargetsAttr().empty()) {
       return module.emitError() << "@" << module.getName() << " has no target; " << kNeedsTarget;
@@ -182,8 +182,8 @@ class Planner {
     return success();
   }
 
-  // Adds the units of an input that is not MLIR. An empty module stands for it, here and in the
-  // output of EMIT_MLIR.
+  // Adds the units of an input that is not MLIR. An empty gpu.module represents the input, both
+  // here and in the output of EMIT_MLIR.
   LogicalResult AddUnitsOfWholeInput(v1::Stage first_stage) {
     session_.context.loadDialect<gpu::GPUDialect>();
     const mlir::OwningOpRef<mlir::ModuleOp> root = mlir::ModuleOp::create(session_.location);
@@ -195,7 +195,7 @@ class Planner {
     return success();
   }
 
-  // The name stays out of the unit, and so out of its cache key.
+  // Keeps the input's name out of the unit, and so out of the unit's cache key.
   void HideInputName(int unit, v1::File& code) {
     if (split_.input().name().empty()) return;
     code.set_name(std::string(kInputFile));
@@ -211,7 +211,7 @@ class Planner {
         return mlir::emitError(session_.location) << "the assembly names no chip; " << kNeedsTarget;
       AddRequestedTarget(own);
     }
-    // The text's modes, as in "gfx90a:xnack-", hold unless the request gives its own.
+    // The modes in the assembly, as in "gfx90a:xnack-", apply unless the request specifies its own.
     for (const std::string& chip : split_.targets())
       AddRequestedTarget(own.starts_with(chip + ":") ? own : chip);
     const Syntax syntax = SyntaxOfAssembly(*text);
@@ -246,8 +246,8 @@ class Planner {
     }
     if (failed(AddUnitsOfWholeInput(v1::INITIAL))) return failure();
     const v1::File& input = split_.input();
-    // The name's extension can explain a parse error.
-    const bool keeps_name = ShowsLocations() || !GuessSourceLanguage(input.name(), "").empty();
+    // Keep a name such as "x.cu", because its extension is used to explain a parse error.
+    const bool keeps_name = ExposesLocations() || !GuessSourceLanguage(input.name(), "").empty();
     for (int i = 0; i < plan_.units_size(); ++i) {
       v1::File& code = *plan_.mutable_units(i)->mutable_llvm_ir() = input;
       if (!keeps_name) HideInputName(i, code);
@@ -255,9 +255,10 @@ class Planner {
     return success();
   }
 
-  // Brings the input to the form in which all its device code is in gpu.modules.
+  // Verifies the input, runs the request's passes, and moves all device code into gpu.modules.
   LogicalResult Prepare(mlir::ModuleOp root) {
-    // MLIR verifies a module against its targets, and is cryptic about a misspelt one.
+    // Check the targets first. MLIR verifies a module against its targets, and its error for a
+    // misspelt one is cryptic.
     root.walk([&](gpu::GPUModuleOp module) {
       if (!requested_.empty() && module.getTargetsAttr())
         module->setAttr(kOwnTargets, module.removeTargetsAttr());
@@ -272,7 +273,7 @@ class Planner {
          failed(CheckLaunches(root)))) {
       return failure();
     }
-    // With no target, `kiln opt` leaves alone what mlir-opt does.
+    // Without a target, `kiln opt` behaves like mlir-opt, and compiles only existing gpu.modules.
     const bool takes_all = !requested_.empty() || !emits_mlir();
     if (takes_all && failed(OutlineKernels(root))) return failure();
     NormalizeDeviceModules(root, /*plain_is_device=*/takes_all);
@@ -297,8 +298,8 @@ class Planner {
       }
       last_code_ = *session_.workspace.Keep(Extract(module));
       auto code = llvm::cast<gpu::GPUModuleOp>(last_code_.getBody()->front());
-      const bool keeps_locations = ShowsLocations() || LocationsReachOutput(code);
-      if (!keeps_locations && !ShowsName(module)) code.setSymName("module");
+      const bool keeps_locations = ExposesLocations() || LocationsReachOutput(code);
+      if (!keeps_locations && !ExposesModuleName(module)) code.setSymName("module");
       const task::Locations locations = keeps_locations ? task::Locations() : IndexLocations(code);
       const std::string bytecode = ToBytecode(last_code_);
       if (HasWeightMarker(bytecode)) {

@@ -8,7 +8,8 @@ namespace kiln {
 
 struct SplitResult {
   task::TaskResult result;
-  // The code of the plan's last unit, if that is MLIR. It saves reading the unit again.
+  // The code of the plan's last unit, if that is MLIR, so that compiling the unit need not parse it
+  // again.
   mlir::ModuleOp last_code;
 };
 

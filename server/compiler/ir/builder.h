@@ -18,18 +18,18 @@ inline mlir::Value Int32(Builder& builder, int64_t value) {
   return IntegerConstant(builder, builder.getI32Type(), value);
 }
 
-// `type` with another element type. A scalar is its own element.
+// Returns `type` with its element type replaced. For a scalar type, returns `element`.
 mlir::Type WithElement(mlir::Type type, mlir::Type element);
 
 // Extends or truncates an integer or a float, or a vector of them, to `element`.
 mlir::Value Resize(Builder& builder, mlir::Value value, mlir::Type element, bool is_signed = false);
 
-// Calls one of LLVM's intrinsics. This spares a file the vendors' dialects, which are slow to
-// compile.
+// Calls an LLVM intrinsic by name. With this, a file need not include the headers of the vendors'
+// dialects, which are slow to compile.
 mlir::Value CallIntrinsic(Builder& builder, const llvm::Twine& name, mlir::Type result,
                           mlir::ValueRange operands);
 
-// `value` as the type that lowering will give it, or back. Lowering removes the cast.
+// Casts `value` to the type that lowering will give it, or back. Lowering later removes the cast.
 mlir::Value CastAhead(Builder& builder, mlir::Value value, mlir::Type type);
 
 // Builds a value of `type` by calling `scalar` on the elements of `operands`, which are all
@@ -37,23 +37,23 @@ mlir::Value CastAhead(Builder& builder, mlir::Value value, mlir::Type type);
 mlir::Value MapElements(Builder& builder, mlir::Type type, mlir::ValueRange operands,
                         llvm::function_ref<mlir::Value(mlir::ValueRange)> scalar);
 
-// Builds an scf.if. Each function gives its branch's results; `otherwise` can be null.
+// Builds an scf.if. Each function returns the results of its branch. `otherwise` may be null.
 using Branch = llvm::function_ref<llvm::SmallVector<mlir::Value>()>;
 mlir::ValueRange If(Builder& builder, mlir::Value condition, mlir::TypeRange types, Branch then,
                     Branch otherwise = nullptr);
 
-// Has `op` work on other types. `retype` gives the new type for each of its own, and `convert`
-// takes a value from one to the other.
+// Changes the operand and result types of `op`, inserting conversions around it. `retype` maps each
+// old type to the new one, and `convert` converts a value in either direction.
 void ChangeTypes(mlir::Operation* op, llvm::function_ref<mlir::Type(mlir::Type)> retype,
                  llvm::function_ref<mlir::Value(Builder&, mlir::Value, mlir::Type)> convert);
 
-// The same where only the width of the elements changes. Integers are taken as signed.
+// Like `ChangeTypes`, but changes only the width of the elements. Integers are treated as signed.
 void ChangeWidths(mlir::Operation* op, llvm::function_ref<mlir::Type(mlir::Type)> new_element);
 
-// The same for an element-wise operation, which comes to work on vectors of one dimension.
+// Makes an element-wise operation work on one-dimensional vectors, inserting shape casts around it.
 void Flatten(mlir::Operation* op);
 
-// Replaces `op`, which has one result, by what `build` gives.
+// Replaces `op`, which has one result, with the value that `build` returns.
 void Replace(mlir::Operation* op, llvm::function_ref<mlir::Value(Builder&)> build);
 
 }  // namespace kiln

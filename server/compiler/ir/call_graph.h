@@ -11,15 +11,17 @@ namespace kiln {
 
 using Functions = llvm::SmallSetVector<const llvm::Function*, 8>;
 
-// The functions that `user` names: directly, by an alias, or through a table of pointers.
+// Returns the functions that `user` refers to: directly, through an alias, or through a table of
+// pointers.
 Functions NamedBy(const llvm::User& user);
 
-// To take a function's address counts as calling it. The module must not change meanwhile.
+// Taking a function's address counts as calling it. The module must not change while the graph is
+// in use.
 class CallGraph {
  public:
   const Functions& Callees(const llvm::Function& function);
 
-  // `start` first, and then all that it can reach.
+  // Returns `start`, followed by every function that it can reach.
   Functions Reach(const llvm::Function& start);
 
   // Whether the kernel can reach a cycle of calls, a call through a pointer, or an allocation
@@ -28,7 +30,8 @@ class CallGraph {
 
  private:
   std::map<const llvm::Function*, Functions> callees_;
-  // A function that is still being looked at counts as unbounded: to meet it again is a cycle.
+  // A function counts as unbounded while it is being visited: reaching it again means that there is
+  // a cycle.
   std::map<const llvm::Function*, bool> unbounded_;
 };
 

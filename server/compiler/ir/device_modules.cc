@@ -10,7 +10,8 @@ namespace {
 
 namespace gpu = mlir::gpu;
 
-// A spirv.module is what its gpu.module compiles to, and stays in it.
+// A spirv.module does not count, because it is the compiled form of its gpu.module and must stay
+// inside it.
 bool IsModuleLike(mlir::Operation* op) {
   return op->hasTrait<mlir::OpTrait::SymbolTable>() &&
          op->hasTrait<mlir::OpTrait::IsIsolatedFromAbove>() &&
@@ -40,7 +41,7 @@ void CollectModules(mlir::Operation* root, std::vector<Op>& found) {
   });
 }
 
-// Translation would silently skip the modules inside `outer`, so they move out.
+// Moves the modules nested in `outer` out of it, because translation would silently skip them.
 void HoistInnerModules(gpu::GPUModuleOp outer, mlir::SymbolTableCollection& tables) {
   std::vector<mlir::Operation*> modules;
   CollectModules(outer, modules);
@@ -135,7 +136,8 @@ std::string QualifiedName(gpu::GPUModuleOp module) {
 mlir::OwningOpRef<mlir::ModuleOp> Extract(gpu::GPUModuleOp module) {
   mlir::OwningOpRef<mlir::ModuleOp> wrapper =
       mlir::ModuleOp::create(mlir::UnknownLoc::get(module.getContext()));
-  // Lowering asks the modules around for sizes, that of `index` above all.
+  // Keep the nearest enclosing data layout, which lowering consults for sizes, above all that of
+  // `index`.
   constexpr llvm::StringLiteral kLayout = "dlti.dl_spec";
   for (mlir::Operation* op = module->getParentOp(); op != nullptr; op = op->getParentOp()) {
     if (op->hasAttr(kLayout) && !(*wrapper)->hasAttr(kLayout)) {

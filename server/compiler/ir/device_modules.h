@@ -13,21 +13,22 @@ namespace kiln {
 // Moves the body of each gpu.launch under `root` into a gpu.module of its own.
 LogicalResult OutlineKernels(mlir::ModuleOp root);
 
-// Makes each piece of device code under `root` a gpu.module with no module inside.
+// Rewrites `root` so that all device code is in gpu.modules that contain no nested modules.
 //
-// Any operation that is a symbol table and is isolated from above counts as a module.
-// One that holds functions is device code if it lies within a gpu.module or is
-// launched from, or if `plain_is_device` and nothing in the input says otherwise.
+// Any operation that is a symbol table and is isolated from above counts as a module. A module that
+// holds functions is device code if it is inside a gpu.module or if a launch refers to it. With
+// `plain_is_device`, all such modules are device code, provided that the input has no gpu.module,
+// gpu.binary or launch.
 void NormalizeDeviceModules(mlir::ModuleOp root, bool plain_is_device);
 
 // The gpu.modules under `root`, in the order of the input.
 std::vector<mlir::gpu::GPUModuleOp> DeviceModules(mlir::ModuleOp root);
 
-// The module's name, after those of the named modules around it.
+// Returns the module's name, prefixed with the names of the modules around it: "outer::inner".
 std::string QualifiedName(mlir::gpu::GPUModuleOp module);
 
-// Moves the code of `module` into a copy of it that stands alone in a new
-// builtin.module, without its targets. The original is left empty.
+// Moves the code of `module` into a copy that has no targets and is the only operation in a new
+// builtin.module. The original is left empty.
 mlir::OwningOpRef<mlir::ModuleOp> Extract(mlir::gpu::GPUModuleOp module);
 
 }  // namespace kiln

@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-// LLVM's verifier, with its text as the error.
+// Runs LLVM's verifier, and emits its message as an error.
 LogicalResult Verify(const llvm::Module& module, mlir::Location location);
 
 bool IsKernel(const llvm::Function& function);

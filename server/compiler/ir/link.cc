@@ -29,7 +29,8 @@ bool Declares(const llvm::Module& module, llvm::StringRef prefix) {
 
 LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const std::string& name,
                                 llvm::ArrayRef<const char*> dropped) {
-  // A slice can number the kinds of metadata otherwise, which shows in IR though not in code.
+  // Use the whole library if the client will see IR. A slice can number the metadata kinds
+  // differently, which changes the IR but not the machine code.
   const v1::Emit format = ObjectFormat(session.options());
   const bool shows_ir = format == v1::EMIT_LLVM || format == v1::EMIT_BITCODE ||
                         llvm::any_of(session.job.policy().hooks(), [](const v1::Hook& hook) {
@@ -43,7 +44,8 @@ LogicalResult LinkVendorLibrary(Session& session, llvm::Module& module, const st
                                              << llvm::toString(library.takeError());
   }
   if (failed(LinkLibrary(module, std::move(*library), dropped))) return failure();
-  // Every slice has this kind. With it, a piece has one cache key whichever was linked.
+  // Linking a slice always registers this metadata kind. Register it here too, so that a piece has
+  // the same cache key whether a slice or the whole library was linked.
   if (!shows_ir) module.getContext().getMDKindID("heapallocsite");
   return success();
 }

@@ -10,8 +10,8 @@
 
 namespace kiln {
 
-// Takes from `library` what `module` needs, and makes that internal. It leaves the named metadata
-// in `dropped`.
+// Links the parts of `library` that `module` needs, and gives them internal linkage. The named
+// metadata listed in `dropped` is not copied.
 LogicalResult LinkLibrary(llvm::Module& module, std::unique_ptr<llvm::Module> library,
                           llvm::ArrayRef<const char*> dropped);
 

@@ -14,7 +14,7 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine);
 // Runs a pipeline in the syntax of `opt -passes`. With no `module`, only parses it.
 llvm::Error RunPasses(llvm::StringRef pipeline, llvm::Module* module, llvm::TargetMachine* machine);
 
-// Has `context` clear `quiet` for an error or a warning, and report nothing.
+// Makes `context` discard its diagnostics, and set `quiet` to false on an error or a warning.
 void NoteDiagnostics(llvm::LLVMContext& context, bool& quiet);
 
 }  // namespace kiln

@@ -24,9 +24,11 @@ bool Uses(gpu::GPUModuleOp module, llvm::StringRef dialect) {
 void Apply(gpu::GPUModuleOp module, llvm::function_ref<void(mlir::RewritePatternSet&)> populate) {
   mlir::RewritePatternSet patterns(module.getContext());
   populate(patterns);
-  // What is left if this does not settle is reported later, by name.
+  // The result is ignored: if the patterns do not converge, the remaining operations are reported
+  // later, by name.
   mlir::GreedyRewriteConfig config;
-  // Merging equal blocks would bring together lanes that the program keeps apart.
+  // Do not merge identical blocks, which would make lanes converge where the program has them
+  // diverge.
   config.setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Normal);
   (void)mlir::applyPatternsGreedily(module, std::move(patterns), config);
 }

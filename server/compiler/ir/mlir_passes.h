@@ -13,11 +13,11 @@ bool Contains(mlir::gpu::GPUModuleOp module, llvm::function_ref<bool(mlir::Opera
 // Whether any operation of this dialect is in `module`.
 bool Uses(mlir::gpu::GPUModuleOp module, llvm::StringRef dialect);
 
-// Applies the patterns that `populate` gives, until none matches.
+// Applies the patterns that `populate` adds, until none matches.
 void Apply(mlir::gpu::GPUModuleOp module,
            llvm::function_ref<void(mlir::RewritePatternSet&)> populate);
 
-// Runs Kiln's own list of passes, each followed by a comma, on `op`.
+// Runs one of Kiln's own pipelines on `op`. Each pass in `pipeline` is followed by a comma.
 LogicalResult RunMlirPasses(mlir::Operation* op, llvm::StringRef pipeline);
 
 }  // namespace kiln

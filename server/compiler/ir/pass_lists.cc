@@ -13,8 +13,8 @@
 namespace kiln {
 namespace {
 
-// The first name in `pipeline` that `allowed` does not match. A pass's options stand
-// between `open` and `close`.
+// Returns the first pass name in `pipeline` that `allowed` does not match. Text between `open` and
+// `close` is a pass's options, and is skipped.
 std::optional<std::string> FindForbidden(llvm::StringRef pipeline, const RE2& allowed, char open,
                                          char close) {
   std::string names;
@@ -31,8 +31,8 @@ std::optional<std::string> FindForbidden(llvm::StringRef pipeline, const RE2& al
   return std::nullopt;
 }
 
-// As with mlir-opt's flags, an outermost pass that is for functions or gpu.modules is nested on
-// them. MLIR's parser of pipelines refuses such a pass, so those are added one by one.
+// As with mlir-opt's flags, a top-level pass that runs on functions or gpu.modules is nested
+// implicitly. MLIR's pipeline parser rejects such a pass, so top-level passes are added one by one.
 LogicalResult AddPasses(llvm::StringRef pipeline, mlir::PassManager& passes,
                         llvm::raw_ostream& problem) {
   const auto report = [&](const llvm::Twine& message) {
@@ -62,7 +62,8 @@ LogicalResult AddPasses(llvm::StringRef pipeline, mlir::PassManager& passes,
 }  // namespace
 
 LogicalResult RunMlirPipeline(llvm::StringRef pipeline, mlir::ModuleOp root) {
-  // Quotes could hide a brace from the search below, and some options are pipelines.
+  // Reject quotes, which could hide a brace from the search below, and options whose value is
+  // itself a pipeline, which the search would skip.
   static const RE2 unsafe_option(R"(["']|pipelines?\s*=)");
   const auto error = [&] { return mlir::emitError(root.getLoc()) << "in the pass pipeline: "; };
   if (RE2::PartialMatch(pipeline.str(), unsafe_option)) {

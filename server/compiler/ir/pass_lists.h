@@ -1,4 +1,5 @@
-// The passes that a client may name. None of them prints, or touches a file.
+// Runs pass pipelines that a client supplied. Only passes on an allowlist are accepted, and none of
+// those prints anything or touches a file.
 #ifndef KILN_SERVER_COMPILER_IR_PASS_LISTS_H_
 #define KILN_SERVER_COMPILER_IR_PASS_LISTS_H_
 
@@ -13,7 +14,7 @@ namespace kiln {
 // Runs `Options.pass_pipeline` or `MlirOptions.pass_pipeline`.
 LogicalResult RunMlirPipeline(llvm::StringRef pipeline, mlir::ModuleOp root);
 
-// Runs a `run_passes` rule. With no `module`, only checks that it could.
+// Runs a `run_passes` rule. If `module` is null, only validates the pipeline.
 llvm::Error RunLlvmPipeline(llvm::StringRef pipeline, llvm::Module* module,
                             llvm::TargetMachine* machine);
 

@@ -28,8 +28,8 @@ mlir::Location At(Session& session, const v1::File& file, unsigned line = 0, uns
   return mlir::FileLineColLoc::get(&session.context, file.name(), line, column);
 }
 
-// The offset at which brackets nest deeper than `limit`, if they do. Both parsers
-// recurse, and what they build is slow to free in proportion to its depth.
+// Returns the offset at which brackets first nest deeper than `limit`, if they do. The limit is
+// needed because both parsers are recursive, and deeply nested IR is slow to free.
 std::optional<size_t> FindExcessNesting(std::string_view text, std::string_view comment,
                                         size_t limit) {
   std::string open;
@@ -37,7 +37,7 @@ std::optional<size_t> FindExcessNesting(std::string_view text, std::string_view 
     switch (const char c = text[i]) {
       case '"':
         for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i) {
-          // In LLVM IR, a backslash does not hide a quote.
+          // In LLVM IR, a backslash does not escape a quote.
           if (text[i] == '\\' && comment != ";") ++i;
         }
         break;
@@ -74,7 +74,8 @@ mlir::InFlightDiagnostic EmitTooDeep(Session& session, mlir::Location location) 
          << " levels; raise kilnd's --max-nesting-depth";
 }
 
-// The file as the parsers want it: with no byte order mark, and lines ending in LF.
+// Returns the file's text in the form that the parsers need: with no byte order mark, and with
+// lines that end in LF.
 FailureOr<std::string> DecodeText(Session& session, const v1::File& file,
                                   std::string_view comment) {
   if (llvm::hasUTF16ByteOrderMark({file.content().data(), file.content().size()})) {
@@ -111,8 +112,8 @@ LogicalResult CheckOperationDepth(Session& session, mlir::Operation* root) {
   return success();
 }
 
-// An attribute such as rocdl.kernel means something only if its dialect is loaded. The
-// text parser sees to that, and the bytecode reader does not.
+// An attribute such as rocdl.kernel has an effect only if its dialect is loaded. The text parser
+// loads such dialects, but the bytecode reader does not.
 void LoadAttributeDialects(mlir::ModuleOp module) {
   module.walk([](mlir::Operation* op) {
     for (const mlir::NamedAttribute attribute : op->getDiscardableAttrs()) {
@@ -122,7 +123,8 @@ void LoadAttributeDialects(mlir::ModuleOp module) {
   });
 }
 
-// Bytecode with aligned resources can be read only at an address that is aligned as much.
+// Bytecode with aligned resources can be read only from a buffer that is at least as aligned, so
+// this copies it to a page boundary if necessary.
 std::unique_ptr<llvm::MemoryBuffer> BufferOf(llvm::StringRef source, llvm::StringRef name) {
   const llvm::Align page(4096);
   if (!mlir::isBytecode({source, ""}) || llvm::isAddrAligned(page, source.data())) {
@@ -137,7 +139,8 @@ mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef n
                      mlir::FallbackAsmResourceMap* resources) {
   session.context.allowUnregisteredDialects(session.options().allow_unregistered_dialects());
   const mlir::ParserConfig config(&session.context, /*verifyAfterParse=*/false, resources);
-  // A SourceMgr's buffer outlives the parse, so resources are copied out of it.
+  // Given a plain SourceMgr, the parser copies resources out of the buffer, so the module can
+  // outlive `source`.
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(BufferOf(source, name), {});
   session.workspace.WillParse(source);
@@ -147,7 +150,8 @@ mlir::ModuleOp Parse(Session& session, llvm::StringRef source, llvm::StringRef n
   return module;
 }
 
-// Says what to do about a parse error that may be no mistake of the user's.
+// Adds advice to a parse error that may be caused by a different MLIR version or an unknown
+// dialect, rather than by a mistake in the input.
 void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
   static const RE2 foreign("(?i)unregistered|not found for custom op|unknown");
   static const RE2 same_in_any_version(
@@ -166,7 +170,8 @@ void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
   }
 }
 
-// What to say in place of a parse error, if the file seems to be in a language of the C family.
+// If the file seems to be in a language of the C family, returns the message to show instead of a
+// parse error. Otherwise returns an empty string.
 std::string ExplainSourceLanguage(const v1::File& file) {
   const std::string language(GuessSourceLanguage(file.name(), file.content()));
   if (language.empty()) return "";
@@ -186,7 +191,7 @@ mlir::ModuleOp ReadMlir(Session& session, const v1::File& file,
                         mlir::FallbackAsmResourceMap* resources) {
   const bool bytecode = mlir::isBytecode({file.content(), ""});
   const std::string not_ir = bytecode ? "" : ExplainSourceLanguage(file);
-  // By value: if the reader crashes, the handler outlives this frame.
+  // Capture by value, because the handler outlives this stack frame if the reader crashes.
   const mlir::ScopedDiagnosticHandler explain(&session.context, [=](mlir::Diagnostic& diagnostic) {
     if (not_ir.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error) {
       ExplainVersion(diagnostic, bytecode);
@@ -211,7 +216,7 @@ LogicalResult VerifyMlir(mlir::Operation* op) {
   for (mlir::Operation& child : op->getRegion(0).front()) {
     if (failed(VerifyMlir(&child))) return failure();
   }
-  // The check of launches hangs on this attribute.
+  // MLIR checks launches only in a module that has this attribute, so remove it temporarily.
   const llvm::StringRef name = mlir::gpu::GPUDialect::getContainerModuleAttrName();
   const mlir::Attribute container = op->removeAttr(name);
   const LogicalResult result = mlir::verify(op, /*verifyRecursively=*/false);
@@ -220,9 +225,9 @@ LogicalResult VerifyMlir(mlir::Operation* op) {
 }
 
 FailureOr<std::string> ReadAssembly(Session& session, const v1::File& file) {
-  // NVIDIA's compilers hand out PTX as a C string, and people save it with its terminator.
+  // NVIDIA's compilers return PTX as a C string, and users often save it with its NUL terminator.
   const llvm::StringRef text = llvm::StringRef(StripBom(file.content())).rtrim('\0');
-  // The assembler would stop there without a word.
+  // The assembler would silently ignore everything after a NUL.
   if (const size_t end = text.find('\0'); end != llvm::StringRef::npos) {
     return mlir::emitError(At(session, file, text.take_front(end).count('\n') + 1))
            << "the assembly has a NUL byte";
@@ -245,7 +250,7 @@ std::unique_ptr<llvm::Module> ReadLlvm(Session& session, const v1::File& file,
   if (failed(text)) return nullptr;
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(*text), {});
-  // A fixed name, so that the output does not depend on the file's.
+  // Use a fixed module name, so that the output does not depend on the file's name.
   auto module = std::make_unique<llvm::Module>("kiln", context);
   llvm::SMDiagnostic error;
   const auto choose_layout = [&](llvm::StringRef, llvm::StringRef own) {

@@ -5,14 +5,15 @@
 namespace kiln {
 namespace {
 
-// These verifiers ask an element for its width, and crash unless it is an integer or a float.
-constexpr std::array kAskForWidths = {
+// The verifiers of these operations query the bit width of an element type, and crash unless it is
+// an integer or a float.
+constexpr std::array kOpsThatNeedElementWidths = {
     "amdgpu.dpp",     "amdgpu.gather_to_lds", "amdgpu.transpose_load", "nvgpu.device_async_copy",
     "nvgpu.ldmatrix", "nvgpu.mma.sp.sync",    "nvgpu.mma.sync"};
 
 LogicalResult Guard(mlir::Operation* op) {
   const llvm::StringRef name = op->getName().getStringRef();
-  if (!llvm::is_contained(kAskForWidths, name)) return success();
+  if (!llvm::is_contained(kOpsThatNeedElementWidths, name)) return success();
   llvm::SmallVector<mlir::Type> types(op->getResultTypes());
   llvm::copy_if(op->getOperandTypes(), std::back_inserter(types), llvm::IsaPred<mlir::ShapedType>);
   if (const auto moved = op->getAttrOfType<mlir::TypeAttr>("transferType"))

@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-// Refuses the operations under `root` that MLIR's own verifiers would crash on.
+// Rejects the operations under `root` that would crash MLIR's own verifiers.
 LogicalResult GuardVerifier(mlir::Operation* root);
 
 }  // namespace kiln

@@ -21,7 +21,8 @@ LLVM::DIFileAttr FileOf(mlir::FileLineColLoc point) {
   return LLVM::DIFileAttr::get(point.getContext(), point.getFilename().strref(), "");
 }
 
-// Puts `body`, a function or an OpenMP region, and all in it into a new subprogram.
+// Creates a subprogram for `body`, a function or an OpenMP region, and moves all its locations into
+// that scope.
 void AddSubprogram(mlir::Operation* body, mlir::StringAttr name, LLVM::DICompileUnitAttr unit) {
   mlir::MLIRContext* context = body->getContext();
   const mlir::FileLineColLoc start = PointAt(body->getLoc(), unit.getFile().getName());
@@ -33,9 +34,10 @@ void AddSubprogram(mlir::Operation* body, mlir::StringAttr name, LLVM::DICompile
       LLVM::DISubprogramFlags::Definition | LLVM::DISubprogramFlags::Optimized,
       LLVM::DISubroutineTypeAttr::get(context, llvm::dwarf::DW_CC_normal, {}), {}, {});
   body->walk([&](mlir::Operation* op) {
-    // Variables belong to the scopes that are being replaced.
+    // Debug variables and labels refer to the scopes that are being replaced, so erase them.
     if (llvm::isa<LLVM::DbgDeclareOp, LLVM::DbgValueOp, LLVM::DbgLabelOp>(op)) return op->erase();
-    // A line of LLVM's has no file but that of its scope.
+    // An LLVM debug location takes its file from its scope, so a line in another file needs a scope
+    // of its own.
     const mlir::FileLineColLoc point = PointAt(op->getLoc(), start.getFilename());
     op->setLoc(
         point.getFilename() == start.getFilename()
@@ -96,7 +98,7 @@ void SeparateOpenMpScopes(mlir::gpu::GPUModuleOp module) {
     const mlir::LLVM::DISubprogramAttr outer = SubprogramOf(function);
     const mlir::LLVM::DISubprogramAttr own = SubprogramOf(op);
     if (!outer && own) {
-      // The region's subprogram is translated only if the function has one.
+      // The region's subprogram is translated only if the function has one too, so remove it.
       op->walk([](mlir::Operation* inner) {
         if (const mlir::FileLineColRange position = PositionOf(inner->getLoc())) {
           inner->setLoc(position);

@@ -18,15 +18,16 @@ mlir::LLVM::DISubprogramAttr SubprogramOf(mlir::Operation* op);
 // Leaves the module with line directives and no DWARF sections.
 void KeepOnlyLineDirectives(llvm::Module& module);
 
-// Each omp.target becomes a function, and so needs a subprogram exactly when the
-// function around it has one, and not the same one. This sees to that.
+// Each omp.target region becomes a function. This ensures that a region has a subprogram exactly
+// when its enclosing function has one, and that the two subprograms are distinct.
 void SeparateOpenMpScopes(mlir::gpu::GPUModuleOp module);
 
-// Gives each function of IR that came as `input`, and has no debug information,
-// lines that point into that text.
+// Adds line tables that point into the text of `input`, the LLVM IR that `module` was parsed from.
+// Does nothing if the module already has debug information.
 void AddLinesFromText(llvm::Module& module, const v1::File& input, bool directives_only);
 
-// By name, because the OpenMP dialect's header takes longer to compile than all of Kiln's.
+// Compares the name, because the OpenMP dialect's header takes longer to compile than all of Kiln's
+// headers.
 inline bool IsTargetRegion(mlir::Operation* op) {
   return op->getName().getStringRef() == "omp.target";
 }

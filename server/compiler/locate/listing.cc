@@ -18,7 +18,7 @@ std::string_view Unquoted(re2::StringPiece name) {
   return View(name.starts_with("\"") ? name.substr(1, name.size() - 2) : name);
 }
 
-// Each matches the start of a function and captures its name.
+// Returns the pattern that matches the start of a function and captures its name.
 const RE2& HeaderPattern(Syntax syntax) {
   static const RE2 mlir(R"((?m)^ *llvm\.func [^@\n]*@)" KILN_NAME, RE2::Latin1);
   static const RE2 llvm(R"((?m)^define [^@\n]*@)" KILN_NAME, RE2::Latin1);
@@ -33,15 +33,17 @@ bool IsKernel(std::string_view text, Syntax syntax) {
   return text.find(".amdhsa_kernel") != std::string_view::npos;
 }
 
-// Cuts off what lies between a function and the header of the next.
+// `text` runs from a function's header to the next function's header. Returns only the part that
+// belongs to the first function.
 std::string_view OwnText(std::string_view text, Syntax syntax) {
   if (syntax == Syntax::kMlir) {
-    // The closing brace is indented as the header is.
+    // The closing brace has the same indentation as the header.
     return text.substr(0, text.find("\n" + std::string(text.find_first_not_of(' '), ' ') + "}"));
   }
   if (syntax == Syntax::kLlvm) return text.substr(0, text.rfind("\n}\n"));
-  // In LLVM's assembly, a label ends a function's code. After it come the function's figures, and
-  // then the next one's directives. Assembly without that label is not cut.
+  // In the assembly that LLVM writes, a label marks the end of a function's code. It is followed by
+  // the function's resource figures, and then by the next function's directives. Assembly without
+  // that label is not cut.
   const size_t end = text.rfind("\n.Lfunc_end");
   for (const char* next :
        {"\n\t.text", "\n\t.globl", "\n\t.hidden", "\n\t.protected", "\n\t.weak", "\n\t.p2align",
@@ -51,7 +53,7 @@ std::string_view OwnText(std::string_view text, Syntax syntax) {
   return text;
 }
 
-// For the syntaxes in which a pattern can find each function's header.
+// Finds the functions in a syntax whose function headers a regular expression can match.
 std::vector<Listing::Function> FindByHeaders(std::string_view text, Syntax syntax) {
   std::vector<Listing::Function> functions;
   const re2::StringPiece whole(text.data(), text.size());

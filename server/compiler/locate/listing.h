@@ -1,4 +1,4 @@
-// Where the functions and the lines are in a stage's text.
+// An index of the functions and lines in a stage's textual output.
 #ifndef KILN_SERVER_COMPILER_LOCATE_LISTING_H_
 #define KILN_SERVER_COMPILER_LOCATE_LISTING_H_
 
@@ -15,7 +15,7 @@ enum class Syntax { kMlir, kLlvm, kPtx, kAmdgpu };
 // kPtx or kAmdgpu.
 Syntax SyntaxOfAssembly(std::string_view text);
 
-// Line 0 is unknown.
+// A `line` of 0 means that the position is unknown.
 struct SourceLine {
   std::string file;
   unsigned line = 0;
@@ -26,7 +26,8 @@ class Listing {
  public:
   struct Function {
     std::string_view name;
-    // From its header to its end, with the figures that follow it in AMDGPU assembly.
+    // The text from the function's header to its end. In AMDGPU assembly it includes the resource
+    // figures that follow the code.
     std::string_view text;
     bool is_kernel = false;
   };
@@ -40,10 +41,11 @@ class Listing {
   // The function whose text holds `position`, or null.
   const Function* At(const char* position) const;
 
-  // The offset of a line, counted from 1, or nothing if the text is shorter.
+  // Returns the offset of a line, counted from 1, or nullopt if the text has fewer lines.
   std::optional<size_t> OffsetOfLine(size_t line) const;
 
-  // What the last `.loc` of its function before `offset` says, in PTX or AMDGPU assembly.
+  // Returns the source position in the last `.loc` directive before `offset` in the same function.
+  // Only for PTX and AMDGPU assembly.
   SourceLine SourceAt(size_t offset) const;
 
   std::string_view text() const { return text_; }

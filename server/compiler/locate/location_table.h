@@ -9,14 +9,16 @@
 
 namespace kiln {
 
-// In this file, line N stands for the Nth entry of the unit's table, from 1.
+// A placeholder file name. Line N of this file stands for the Nth entry of the unit's location
+// table, counting from 1.
 inline constexpr std::string_view kIndexedFile = "kiln-location";
 
-// Stands for the name of an input in LLVM IR or assembly, whose lines are its own.
+// A placeholder for the name of an input in LLVM IR or assembly. Its line numbers are real, and
+// need no table.
 inline constexpr std::string_view kInputFile = "kiln-input";
 
-// Gives the diagnostics of a unit's result their real locations. Cache the result
-// before this call, and make the call with the table of the current request.
+// Replaces the placeholder locations in a unit's diagnostics with real ones. Cache the result
+// before this call, and pass the table of the current request.
 void ResolveLocations(const task::Locations& table, task::TaskResult& result);
 
 }  // namespace kiln

@@ -31,7 +31,7 @@ task::Locations IndexLocations(mlir::gpu::GPUModuleOp module) {
         for (mlir::BlockArgument argument : block.getArguments()) argument.setLoc(unknown);
       }
     }
-    // An assertion prints its own position when it fails.
+    // An assertion keeps its real location, because it prints it when it fails.
     if (op->getName().getStringRef() == "cf.assert") return;
     const mlir::FileLineColRange position = PositionOf(op->getLoc());
     if (!position) return op->setLoc(unknown);

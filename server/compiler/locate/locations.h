@@ -1,4 +1,5 @@
-// MLIR locations are taken out of a unit, so that moving its code does not change it.
+// Moves the MLIR locations out of a unit, so that moving code in the source does not change the
+// unit's cache key.
 #ifndef KILN_SERVER_COMPILER_LOCATE_LOCATIONS_H_
 #define KILN_SERVER_COMPILER_LOCATE_LOCATIONS_H_
 
@@ -8,10 +9,11 @@
 
 namespace kiln {
 
-// Whether the module's own content puts its locations into the output.
+// Returns whether the module has OpenMP or debug information, either of which puts its locations
+// into the output.
 bool LocationsReachOutput(mlir::gpu::GPUModuleOp module);
 
-// Replaces the module's locations with indices into the table that it gives.
+// Replaces the module's locations with indices into a table, and returns that table.
 task::Locations IndexLocations(mlir::gpu::GPUModuleOp module);
 
 }  // namespace kiln

@@ -13,9 +13,10 @@
 namespace kiln {
 namespace {
 
-// Searching the input's text is slow, and past this many no more diagnostics are shown.
+// Limits the searches of the input's text, which are slow. Diagnostics beyond this many are not
+// shown anyway.
 constexpr int kMaxSearches = 250;
-// How many of its types describe an operation.
+// The maximum number of types in the description of an operation.
 constexpr size_t kMaxTypes = 3;
 
 }  // namespace
@@ -80,7 +81,7 @@ mlir::Location Locator::OfUse(const llvm::GlobalValue& global) {
 
 mlir::Location Locator::InAssembly(const Listing& assembly, size_t offset) {
   if (assembly_input != nullptr) {
-    // A hook can have replaced it.
+    // A hook may have replaced the input, in which case the offset does not refer to it.
     return assembly.text() == assembly_input->content() ? InInput(offset) : session_.location;
   }
   const Listing::Function* function = assembly.At(assembly.text().data() + offset);
@@ -97,11 +98,12 @@ mlir::Location Locator::InAssemblyLine(const Listing& assembly, size_t line) {
 }
 
 void Locator::RememberOperations(mlir::Operation* module) {
-  written_.clear();
+  source_operations_.clear();
   module->walk([&](mlir::Operation* op) {
-    const auto [entry, is_new] = written_.try_emplace(PositionOf(op->getLoc()), op->getName());
-    Written& written = entry->second;
-    written.shares_place = !is_new;
+    const auto [entry, is_new] =
+        source_operations_.try_emplace(PositionOf(op->getLoc()), op->getName());
+    SourceOperation& written = entry->second;
+    written.shares_location = !is_new;
     const auto note = [&](mlir::TypeRange types) {
       for (const mlir::Type type : types) {
         if (written.types.size() < kMaxTypes && !llvm::is_contained(written.types, type))
@@ -114,8 +116,8 @@ void Locator::RememberOperations(mlir::Operation* module) {
 }
 
 std::string Locator::DescribeOperation(mlir::Location location) const {
-  const auto found = written_.find(PositionOf(location));
-  if (found == written_.end() || found->second.shares_place) return "";
+  const auto found = source_operations_.find(PositionOf(location));
+  if (found == source_operations_.end() || found->second.shares_location) return "";
   std::string text = "'" + found->second.name.getStringRef().str() + "'";
   for (const auto [index, type] : llvm::enumerate(found->second.types)) {
     text += (index == 0 ? " on '" : ", '") + Printed(type) + "'";
@@ -146,7 +148,7 @@ void Locator::Report(const llvm::DiagnosticInfo& info) {
     static const RE2 position(R"(^\S*:\d+:\d+: )");
     RE2::Replace(&message, position, "");
   }
-  // LLVM drops debug information that is not valid, and calls that a warning.
+  // LLVM drops invalid debug information with only a warning. Kiln makes that an error.
   Emit(info.getSeverity() == llvm::DS_Error || info.getKind() == llvm::DK_DebugMetadataInvalid
            ? v1::ERROR
            : v1::WARNING,

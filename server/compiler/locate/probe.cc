@@ -13,7 +13,7 @@
 namespace kiln {
 namespace {
 
-// Whether the operand stays as it is in a probe, or becomes a parameter.
+// Returns whether a probe keeps the operand as it is. Any other operand is loaded from memory.
 bool IsFixed(const llvm::Value* operand) {
   return llvm::isa<llvm::ConstantData, llvm::InlineAsm, llvm::MetadataAsValue>(operand);
 }
@@ -29,8 +29,9 @@ bool CanProbe(const llvm::Instruction& instruction) {
                              (call->isInlineAsm() || llvm::isa<llvm::IntrinsicInst>(call)));
 }
 
-// One of each kind. Instructions of one kind differ at most in their operands' values.
-std::vector<const llvm::Instruction*> Suspects(const llvm::Module& module) {
+// Returns one instruction of each kind. Instructions are of the same kind if they differ only in
+// the values of their operands.
+std::vector<const llvm::Instruction*> DistinctInstructions(const llvm::Module& module) {
   std::vector<const llvm::Instruction*> suspects;
   std::map<std::vector<const void*>, std::vector<const llvm::Instruction*>> kinds;
   for (const llvm::Function& function : module) {
@@ -50,7 +51,8 @@ std::vector<const llvm::Instruction*> Suspects(const llvm::Module& module) {
   return suspects;
 }
 
-// A kernel that loads the operands, runs a copy of the instruction and stores its result.
+// Adds a probe: a kernel that loads the operands, runs a copy of the instruction and stores its
+// result.
 void AddProbe(llvm::Module& module, const llvm::Instruction& original,
               llvm::CallingConv::ID convention) {
   llvm::IRBuilder<> builder(module.getContext());
@@ -76,7 +78,7 @@ void AddProbe(llvm::Module& module, const llvm::Instruction& original,
   builder.CreateRetVoid();
 }
 
-bool Fails(Session& session, const llvm::Instruction& instruction, const ProbeTarget& target) {
+bool FailsAlone(Session& session, const llvm::Instruction& instruction, const ProbeTarget& target) {
   const llvm::Module& source = *instruction.getModule();
   llvm::Module& module =
       *session.workspace.Keep(std::make_unique<llvm::Module>("", source.getContext()));
@@ -98,8 +100,8 @@ bool Fails(Session& session, const llvm::Instruction& instruction, const ProbeTa
 
 const llvm::Instruction* FindUnsupported(Session& session, llvm::Module& module,
                                          const ProbeTarget& target) {
-  for (const llvm::Instruction* suspect : Suspects(module)) {
-    if (Fails(session, *suspect, target)) return suspect;
+  for (const llvm::Instruction* suspect : DistinctInstructions(module)) {
+    if (FailsAlone(session, *suspect, target)) return suspect;
   }
   return nullptr;
 }

@@ -1,6 +1,6 @@
-// LLVM seldom says which instruction it could not compile. This finds it by compiling
-// each distinct instruction in a function of its own. It stops at the first that fails, so it
-// never goes on after a crash.
+// LLVM seldom says which instruction it could not compile. This finds the instruction by compiling
+// each distinct one in a function of its own, called a probe. It stops at the first failure, so it
+// never keeps running after a crash.
 #ifndef KILN_SERVER_COMPILER_LOCATE_PROBE_H_
 #define KILN_SERVER_COMPILER_LOCATE_PROBE_H_
 
@@ -15,12 +15,13 @@ struct ProbeTarget {
   llvm::CallingConv::ID kernel_convention;
 };
 
-// For a module on which code generation has failed: the first instruction that fails
-// even when it is compiled alone, or null.
+// Given a module on which code generation has failed, returns the first instruction that also fails
+// when it is compiled alone, or null.
 const llvm::Instruction* FindUnsupported(Session& session, llvm::Module& module,
                                          const ProbeTarget& target);
 
-// "'nvvm.elect.sync' on 'i1' (llvm.nvvm.elect.sync)", "fdiv of fp128"...
+// Describes an instruction for an error message, for example as "'nvvm.elect.sync' on 'i1'
+// (llvm.nvvm.elect.sync)" or "fdiv of fp128".
 std::string DescribeInstruction(const llvm::Instruction& instruction, Locator& locator);
 
 }  // namespace kiln

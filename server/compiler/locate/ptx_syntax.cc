@@ -14,7 +14,8 @@ void SkipPast(std::string_view& text, size_t opening, std::string_view closing) 
   text.remove_prefix(end == std::string_view::npos ? text.size() : end + closing.size());
 }
 
-// `text` follows `keyword`, which is `.entry` or `.func`, and is left after the function.
+// Parses one function. `text` starts just after `keyword`, which is `.entry` or `.func`, and is
+// advanced past the function.
 Listing::Function TakeFunction(std::string_view keyword, std::string_view& text) {
   Listing::Function function = {.is_kernel = keyword == ".entry"};
   int parentheses = 0;

@@ -10,14 +10,16 @@
 
 namespace kiln {
 
-// Removes the next name, number, directive or punctuation mark from `text`, and gives it. A dot
-// starts a new token. Comments and strings are skipped. Empty at the end of the text.
+// Removes the next name, number, directive or punctuation mark from `text`, and returns it. A dot
+// starts a new token. Comments and strings are skipped. Returns an empty token at the end of the
+// text.
 std::string_view TakePtxToken(std::string_view& text);
 
-// In the order of the text. A function that is only declared has no text.
+// Returns the functions in the order of the text. For a function that is only declared, `text` is
+// empty.
 std::vector<Listing::Function> FindPtxFunctions(std::string_view text);
 
-// The chip in the `.target` directive, or nothing.
+// Returns the chip in the `.target` directive, or an empty string.
 std::string ChipOfPtx(std::string_view text);
 
 // Tells PTX from other assembly.

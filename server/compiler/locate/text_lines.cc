@@ -1,4 +1,4 @@
-// Line tables for LLVM IR that came as text: each instruction's line is its own.
+// Line tables for LLVM IR that came as text: each instruction points to its own line in that text.
 #include <re2/re2.h>
 
 #include "llvm/IR/DIBuilder.h"
@@ -9,9 +9,9 @@
 namespace kiln {
 namespace {
 
-// The offset of each instruction in a function's text, if they stand one to a line.
+// Returns the start of each instruction in a function's text, assuming one instruction to a line.
 std::vector<const char*> InstructionStarts(llvm::StringRef text) {
-  // Not comments, labels, debug records, or the cases of a switch.
+  // This does not match comments, labels, debug records or the cases of a switch.
   static const RE2 instruction(
       R"(\s*(%\S+\s*=|(store|(tail |musttail |notail )?call|br|ret|switch|unreachable|fence)\b))",
       RE2::Latin1);
@@ -55,7 +55,8 @@ void AddLinesFromText(llvm::Module& module, const v1::File& input, bool directiv
         llvm::DINode::FlagZero, llvm::DISubprogram::SPFlagDefinition);
     function->setSubprogram(subprogram);
     const std::vector<const char*> starts = InstructionStarts(listed.text);
-    // Where the reader has upgraded instructions, only the function's line is certain.
+    // The parser can upgrade old instructions, which changes their number. The lines then no longer
+    // correspond, so every instruction gets the line of the function's header.
     const bool exact = starts.size() == function->getInstructionCount();
     for (const auto& [index, instruction] : llvm::enumerate(llvm::instructions(*function))) {
       instruction.setDebugLoc(llvm::DILocation::get(

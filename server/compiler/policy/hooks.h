@@ -1,4 +1,4 @@
-// The one mechanism by which anything watches, changes or rejects a unit on its way.
+// Hooks are the only mechanism for observing, changing or rejecting a unit between stages.
 #ifndef KILN_SERVER_COMPILER_POLICY_HOOKS_H_
 #define KILN_SERVER_COMPILER_POLICY_HOOKS_H_
 
@@ -15,8 +15,8 @@ namespace kiln {
 // Starts an error that is located at the device module.
 using EmitError = llvm::function_ref<mlir::InFlightDiagnostic()>;
 
-// Gets a stage's output, and may change it. If it fails, or emits an error, the unit
-// stops at once: no later step or hook runs, and no object comes back.
+// A hook receives a stage's output, and may change it. If it fails or emits an error, the unit
+// stops at once: no later step or hook runs, and no object is returned.
 template <typename Output>
 using Hook = std::function<mlir::LogicalResult(Output&, EmitError)>;
 
@@ -24,8 +24,9 @@ using Hook = std::function<mlir::LogicalResult(Output&, EmitError)>;
 struct Hooks {
   Hook<mlir::Operation> mlir;
   Hook<llvm::Module> initial;
-  // Between the user's libraries and the vendor's, if the user has any. It is no stage
-  // of the API: it lets what INITIAL enforces cover all of the user's code.
+  // Runs after the user's libraries are linked and before the vendor's, if the user has any. It is
+  // not a stage in the API. It exists so that the operator's rules at INITIAL also cover the user's
+  // libraries.
   Hook<llvm::Module> user_linked;
   Hook<llvm::Module> linked;
   Hook<llvm::Module> optimized;

@@ -48,7 +48,7 @@ class IrChecker {
 
   void Check(const llvm::Module& module) {
     const KernelFilter filter(rule_);
-    // Each covered function, with a kernel that reaches it.
+    // Maps each function that the rule covers to a kernel that reaches it.
     llvm::MapVector<const llvm::Function*, llvm::StringRef> covered;
     for (const llvm::Function& kernel : module.getFunctionDefs()) {
       if (!IsKernel(kernel) || !filter.Covers(kernel.getName())) continue;
@@ -78,7 +78,7 @@ class IrChecker {
 
  private:
   void CheckFunction(const llvm::Function& function, llvm::StringRef kernel) {
-    // Each finding once in a function, at its first instruction.
+    // Report each finding only once for each function, at the first instruction that has it.
     llvm::StringSet<> reported;
     for (const llvm::Instruction& instruction : llvm::instructions(function)) {
       CheckInstruction(instruction, [&](const char* name, const llvm::Twine& finding) {

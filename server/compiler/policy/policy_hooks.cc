@@ -61,8 +61,9 @@ void PolicyHooks::Check(const std::vector<Rule>& rules, std::string& assembly) {
 }
 
 void PolicyHooks::Check(const std::vector<Rule>& rules, Object& object) {
-  // Budgets are left to a Judge task, so that the unit's result holds under any. But a client's
-  // hook must not see an object that they reject, and such a unit is never cached.
+  // Budgets are normally checked by a separate Judge task, so that the unit's cached result is
+  // valid for any budgets. With client hooks they are checked here, because a hook must not see an
+  // object that a budget rejects. Such a unit is never cached anyway.
   if (session_.job.client_hooks().empty()) {
     session_.result().mutable_unjudged_kernels()->Add(object.kernels.begin(), object.kernels.end());
     return;
@@ -72,7 +73,8 @@ void PolicyHooks::Check(const std::vector<Rule>& rules, Object& object) {
                  [&](llvm::StringRef name) { return locator_.OfSymbol(name); });
 }
 
-// What the client did to the IR could have brought in what an earlier rule denies.
+// The client's changes to the IR could have introduced something that an operator's rule at an
+// earlier stage forbids.
 void PolicyHooks::RecheckEarlierStages(v1::Stage stage, llvm::Module& module) {
   for (const v1::Stage earlier : {v1::INITIAL, v1::LINKED}) {
     if (earlier < stage) Check(RulesAt(earlier, /*enforced_only=*/true), module);
@@ -141,13 +143,13 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
   };
 
   const bool ok = succeeded(apply_rules(/*after_replacement=*/false)) && succeeded(call_client());
-  if (ok) cleared_ = stage;
+  if (ok) last_passed_stage_ = stage;
   if constexpr (std::is_same_v<Output, Object>) {
     if (!ok)
       session_.result().mutable_rejected_kernels()->Add(output.kernels.begin(),
                                                         output.kernels.end());
   }
-  // The dump of a stage that was rejected is the one that people want most.
+  // Take the dump even if the stage was rejected, since that is when users need it most.
   if (llvm::any_of(RulesAt(stage), [](const Rule& rule) { return rule.hook->capture(); })) {
     dumps_.push_back(
         NewOutput(session_, backend_, stage, PrintStage(output, /*with_locations=*/false)));
@@ -158,7 +160,8 @@ LogicalResult PolicyHooks::RunStage(v1::Stage stage, Output& output, EmitError e
 
 template <typename Output>
 void PolicyHooks::Install(v1::Stage stage, Hook<Output>& hook) {
-  // Every object's kernels are noted, for the budgets of later requests.
+  // The OBJECT hook is always installed. It records the object's kernels, which a later request
+  // with budgets needs if it finds this unit in the cache.
   if (stage == v1::OBJECT || !RulesAt(stage).empty() ||
       llvm::is_contained(session_.job.client_hooks(), stage)) {
     hook = [this, stage](Output& output, EmitError emit_error) {
@@ -186,7 +189,7 @@ Hooks PolicyHooks::MakeHooks() {
 
 bool PolicyHooks::WithholdsDumps() const {
   return llvm::any_of(schedule_.rules, [&](const Rule& rule) {
-    return rule.Binds() && rule.hook->stage() > cleared_;
+    return rule.Binds() && rule.hook->stage() > last_passed_stage_;
   });
 }
 

@@ -1,8 +1,8 @@
-// A unit's rules, dumps and client hooks, as `Hooks`.
+// Implements a unit's policy rules, dumps and client hooks as `Hooks`.
 //
-// At each stage: pass pipelines run, the client's and then the operator's; every check
-// sees the result; the client's hook is called, and if it replaces the output, all of
-// that happens once more; last, dumps are taken.
+// Each stage runs four steps. First the pass pipelines run, the client's and then the operator's.
+// Second, every check runs on the result. Third, the client's hook is called; if it replaces the
+// output, the operator's pipelines and all checks run again. Last, dumps are taken.
 #ifndef KILN_SERVER_COMPILER_POLICY_POLICY_HOOKS_H_
 #define KILN_SERVER_COMPILER_POLICY_POLICY_HOOKS_H_
 
@@ -17,24 +17,27 @@ namespace kiln {
 
 class PolicyHooks {
  public:
-  // Without `calls_client`, the client's hooks are taken to answer "continue".
+  // If `calls_client` is false, the client's hooks are not called, and are assumed to answer
+  // "continue".
   PolicyHooks(Session& session, const Schedule& schedule, Backend& backend, Locator& locator,
               bool calls_client);
 
-  // They refer to this object.
+  // The returned hooks refer to this object, which must outlive them.
   Hooks MakeHooks();
 
-  // Dumps are withheld until every rule that binds the unit has passed.
+  // Dumps are withheld until the unit has passed every binding rule of the operator's (see
+  // `Rule::Binds`).
   bool WithholdsDumps() const;
   std::vector<v1::Output>& dumps() { return dumps_; }
 
-  // Takes up a unit that has passed `stage` in another task, which made `dumps`.
+  // Continues a unit that has already passed `stage` in another task, which produced `dumps`.
   void Resume(v1::Stage stage, std::vector<v1::Output> dumps) {
-    cleared_ = stage;
+    last_passed_stage_ = stage;
     dumps_ = std::move(dumps);
   }
 
-  // Whether the client changed the unit, so that it cannot be compiled again alike.
+  // Whether a client's hook replaced a stage's output, so that compiling the unit again would not
+  // reproduce it.
   bool replaced() const { return replaced_; }
 
  private:
@@ -62,8 +65,8 @@ class PolicyHooks {
   Locator& locator_;
   const bool calls_client_;
   bool replaced_ = false;
-  // The last stage at which no rule of the operator's failed.
-  v1::Stage cleared_ = v1::STAGE_UNSPECIFIED;
+  // The last stage whose rules and client hook all passed.
+  v1::Stage last_passed_stage_ = v1::STAGE_UNSPECIFIED;
   std::vector<v1::Output> dumps_;
 };
 

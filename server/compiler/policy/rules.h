@@ -13,12 +13,12 @@
 
 namespace kiln {
 
-// Reports a violation of the rule called `name`, by `subject`.
-// `finding` gives the value found and the limit.
+// Reports that `subject` violates the rule called `name`. `finding` describes what was found, such
+// as a value and its limit.
 void EmitViolation(const Rule& rule, llvm::StringRef name, mlir::Location location,
                    const std::string& subject, const llvm::Twine& finding);
 
-// "kernel 'k'", or "function 'f' (reached from kernel 'k')". `kernel` can be empty.
+// Returns "kernel 'k'", or "function 'f' (reached from kernel 'k')". `kernel` may be empty.
 std::string Subject(llvm::StringRef function, llvm::StringRef kernel);
 
 class KernelFilter {
@@ -40,7 +40,7 @@ inline bool HasTextRules(const Rule& rule) {
 
 void CheckTextRules(const Rule& rule, StageText& text, Locator& locator);
 
-// `place_of` gives where a kernel is defined, and is called only for a violation.
+// `place_of` returns the location of a kernel's definition, and is called only for a violation.
 void CheckBudgets(const Rule& rule, llvm::ArrayRef<v1::KernelReport> kernels,
                   llvm::function_ref<mlir::Location(llvm::StringRef)> place_of);
 

@@ -20,8 +20,8 @@ bool Matches(const v1::Hook& hook, const std::vector<std::string>& chips) {
          });
 }
 
-// Whether the client gets assembly or IR, which it can make other objects from.
-bool GivesMoreThanObject(const Session& session) {
+// Returns whether the client receives assembly or IR, from which it could build other objects.
+bool ReturnsAssemblyOrIr(const Session& session) {
   return ObjectFormat(session.options()) != v1::EMIT_BIN ||
          llvm::any_of(session.job.policy().hooks(), [](const v1::Hook& hook) {
            return (hook.capture() || hook.stop()) && hook.stage() != v1::OBJECT;
@@ -66,12 +66,13 @@ Schedule MakeSchedule(const Session& session) {
   const std::vector<std::string> runs_on =
       session.job.operator_policy().hooks().empty()
           ? std::vector{chip}
-          : ChipsThatRun(chip, /*as_assembly=*/GivesMoreThanObject(session));
+          : ChipsThatRun(chip, /*as_assembly=*/ReturnsAssemblyOrIr(session));
   const v1::Stage requested = schedule.output_stage;
   for (const bool enforced : {false, true}) {
     for (const v1::Hook& hook :
          (enforced ? session.job.operator_policy() : session.job.policy()).hooks()) {
-      // A client picks among its own targets by name. The operator guards the hardware.
+      // A client's rule matches only the target's name. An operator's rule protects the hardware,
+      // so it matches every chip that can run the code.
       if (!Matches(hook, Rule{&hook, enforced}.Binds() ? runs_on : std::vector{chip})) continue;
       schedule.rules.push_back({&hook, enforced});
       if (hook.stop() && hook.stage() <= requested) {
@@ -121,7 +122,8 @@ LogicalResult CheckSchedule(Session& session, v1::Stage first_stage, const Vendo
     if (rule.enforced && !rule.Binds()) continue;
     check(rule.hook->stage(), rule.enforced ? "the operator's rule" : "a rule or dump",
           rule.enforced);
-    // No part of the object that the hardware reads holds these two figures.
+    // Spills and code size cannot be verified in such assembly, because the hardware reads no part
+    // of the object that holds them.
     const bool trusts_input = vendor != nullptr && first_stage >= vendor->states_figures_from;
     if (rule.Binds() && trusts_input &&
         (rule.hook->has_max_spill_bytes() || rule.hook->has_max_code_bytes())) {
@@ -148,7 +150,7 @@ LogicalResult CheckBypasses(Session& session, const Schedule& schedule, const Ba
       return error() << "can never run on a linked library, which is LLVM IR";
     }
     if (stage == v1::OBJECT && !backend.flags_that_change_code.empty() &&
-        GivesMoreThanObject(session)) {
+        ReturnsAssemblyOrIr(session)) {
       return error() << "would pass an object made with '" << backend.flags_that_change_code.front()
                      << "', and the assembly or IR that is asked for does not hold that flag; use "
                         "--emit bin without dumps, or state the limit in the kernel";

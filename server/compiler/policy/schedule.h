@@ -1,4 +1,5 @@
-// Which rules a unit is under, how far it must go, and whether they can all run.
+// Decides which rules apply to a unit, up to which stage it must be compiled, and whether all its
+// rules can run.
 #ifndef KILN_SERVER_COMPILER_POLICY_SCHEDULE_H_
 #define KILN_SERVER_COMPILER_POLICY_SCHEDULE_H_
 
@@ -12,10 +13,11 @@ namespace kiln {
 
 struct Rule {
   const v1::Hook* hook;
-  // The operator's, as opposed to the client's.
+  // True for a rule of the operator's, and false for one of the client's.
   bool enforced;
 
-  // Whether it can fail a unit or change it, so that getting round it would matter.
+  // Whether this is an operator's rule that can fail or change a unit. Clients must not be able to
+  // bypass such a rule.
   bool Binds() const {
     return enforced && (hook->severity() != v1::WARNING || hook->has_run_passes());
   }
@@ -26,13 +28,14 @@ struct Schedule {
   std::vector<Rule> rules;
   // The stage whose output the client gets.
   v1::Stage output_stage;
-  // A `stop` rule chose that stage, and the output is the stage's own text or bytes.
+  // Whether a `stop` rule chose `output_stage`. The output is then that stage's own text or bytes.
   bool stopped = false;
-  // The operator's rules can take a unit past its output.
+  // The last stage to run. It is later than `output_stage` if an operator's rule applies to a later
+  // stage.
   v1::Stage last_stage;
 };
 
-// For the unit that the session names.
+// Returns the schedule for the session's current unit.
 Schedule MakeSchedule(const Session& session);
 
 // Validates both policies and the list of client hooks.
@@ -42,7 +45,7 @@ LogicalResult CheckPolicies(Session& session);
 // at which its input enters. `vendor` is null for a target that MLIR's own serializer compiles.
 LogicalResult CheckSchedule(Session& session, v1::Stage first_stage, const VendorTraits* vendor);
 
-// Refuses the options with which code could get past one of the operator's rules.
+// Rejects combinations of options that would let code bypass one of the operator's rules.
 LogicalResult CheckBypasses(Session& session, const Schedule& schedule, const Backend& backend);
 
 }  // namespace kiln

@@ -43,7 +43,8 @@ LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& back
   if (modules.size() != 1) {
     return mlir::emitError(session.location) << file.name() << " must be one device module";
   }
-  // Swapped, not freed: diagnostics may still look up the old functions.
+  // Swap the bodies instead of freeing the old one, because diagnostics may still look up the old
+  // functions.
   mlir::Region old;
   old.takeBody(module.getRegion(0));
   module.getRegion(0).takeBody(modules[0].getBodyRegion());
@@ -75,7 +76,7 @@ LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& back
            << "what the hook gave in place of the " << backend.traits->object_extension << " ";
   };
   const std::optional<llvm::StringSet<>> kernels =
-      backend.KernelsOfLikeObject(file.content(), object.bytes);
+      backend.KernelsOfCompatibleObject(file.content(), object.bytes);
   if (!kernels)
     return error() << "(" << file.content().size() << " bytes) is no object for " << backend.label
                    << "; a hook that only checks must print nothing";

@@ -1,4 +1,4 @@
-// Each stage's output as text or bytes, and back.
+// Prints each stage's output as text or bytes, and reads a client's replacement for it.
 #ifndef KILN_SERVER_COMPILER_POLICY_STAGE_IO_H_
 #define KILN_SERVER_COMPILER_POLICY_STAGE_IO_H_
 
@@ -11,7 +11,8 @@
 
 namespace kiln {
 
-// `with_locations` is for MLIR that may come back. `places` gets where each operation stands.
+// Set `with_locations` for MLIR that a hook may send back. `places` receives the line and column of
+// each operation in the text.
 std::string PrintStage(mlir::Operation& module, bool with_locations,
                        mlir::AsmState::LocationMap* places = nullptr);
 std::string PrintStage(const llvm::Module& module, bool with_locations);
@@ -22,7 +23,7 @@ inline std::string PrintStage(const Object& object, bool) { return object.bytes;
 v1::Output NewOutput(const Session& session, const Backend& backend, v1::Stage stage,
                      std::string data);
 
-// Reads what a client sent in place of a stage's output, and checks it as an input would be.
+// Replaces a stage's output with what the client sent, and checks it in the same way as an input.
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,
                            mlir::Operation& module, Locator& locator);
 LogicalResult ReplaceStage(Session& session, const v1::File& file, Backend& backend,

@@ -52,7 +52,7 @@ class MlirText : public StageText {
   mlir::AsmState::LocationMap places_;
   const std::string text_;
   const Listing listing_;
-  // By the offset of their line.
+  // Maps the offset of a line in the text to the operation on that line.
   std::map<size_t, mlir::Operation*> operations_;
 };
 
@@ -117,7 +117,7 @@ class LlvmText : public TextWithIr, private llvm::AssemblyAnnotationWriter {
   }
 
   Locator& locator_;
-  // By their offsets in the text.
+  // Maps offsets in the text to the instructions that start there.
   std::map<size_t, const llvm::Instruction*> instructions_;
   const std::string text_;
   const Listing listing_;

@@ -18,18 +18,19 @@ class StageText {
 
   virtual const Listing& listing() const = 0;
 
-  // The source of what stands at `offset`.
+  // Returns the source location of the text at `offset`.
   virtual mlir::Location Locate(size_t offset) = 0;
 
-  // The names of a kernel and of all that it can reach, which come from the IR and not from
-  // the text. Nothing if the IR has no such function.
+  // Returns the names of a kernel and of everything that it can reach, according to the IR and not
+  // the text. Returns nullopt if the IR has no such function.
   virtual std::optional<std::vector<std::string>> Reach(std::string_view kernel) = 0;
 
-  // Whether the IR has this function. The text can have others, as inline assembly.
+  // Whether the IR has this function. The text can have other functions, defined by inline
+  // assembly.
   virtual bool IsInIr(std::string_view function) = 0;
 };
 
-// Each refers to its arguments, which must not change meanwhile.
+// Each returned object refers to the arguments, which must not change while it is in use.
 std::unique_ptr<StageText> TextOfMlir(mlir::Operation& module);
 std::unique_ptr<StageText> TextOfLlvm(const llvm::Module& module, Locator& locator);
 // `source` is the module that the assembly was generated from, or null if a hook wrote it.

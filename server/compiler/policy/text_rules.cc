@@ -18,7 +18,7 @@ class TextChecker {
       by_name_[function.name].push_back(&function);
   }
 
-  // One violation for each function that has the text.
+  // Reports one violation for each function whose text matches the pattern.
   void Deny(const std::string& source) {
     const auto pattern = CompilePattern("(?m)" + source);
     bool reported_outside = false;
@@ -37,7 +37,7 @@ class TextChecker {
         continue;
       }
       const llvm::StringRef kernel = kernels().lookup(function);
-      if (filter_.CoversAll() || !kernel.empty() || IsUnaccounted(*function)) {
+      if (filter_.CoversAll() || !kernel.empty() || HasUnknownCallers(*function)) {
         EmitViolation(rule_, "deny_text", stage_.Locate(offset), Subject(function->name, kernel),
                       finding);
       }
@@ -45,7 +45,8 @@ class TextChecker {
     }
   }
 
-  // Anywhere in the text or, with a filter, in the reach of each kernel that it covers.
+  // Requires a match anywhere in the text. If the rule has a kernel filter, each covered kernel
+  // must instead have a match in itself or in a function that it reaches.
   void Require(const std::string& source) {
     const auto pattern = CompilePattern("(?m)" + source);
     const std::string finding = "has no text that matches \"" + source + "\"";
@@ -76,7 +77,8 @@ class TextChecker {
     return std::string_view(match.data(), match.size());
   }
 
-  // Without what line tables would add, so that both runs of a unit give the same words.
+  // Returns the line at `offset`, without its debug metadata. The message must be the same when the
+  // unit is compiled again with line tables, so that the two can be matched.
   std::string Line(size_t offset) const {
     const llvm::StringRef line = text_.substr(text_.rfind('\n', offset) + 1);
     return line.split('\n')
@@ -87,7 +89,8 @@ class TextChecker {
         .str();
   }
 
-  // A kernel that the IR does not have is only known to reach itself.
+  // Returns the functions that `kernel` reaches. For a kernel that is not in the IR, that is only
+  // the kernel itself.
   std::vector<const Listing::Function*> Reach(const Listing::Function& kernel) {
     const std::optional<std::vector<std::string>> names = stage_.Reach(kernel.name);
     if (!names) return {&kernel};
@@ -96,16 +99,17 @@ class TextChecker {
     return reached;
   }
 
-  // Whether the IR cannot say who runs this text, because a hook or inline assembly wrote its
-  // header. Any covered kernel may run it, then, unless it is the kernel that it says it is.
-  bool IsUnaccounted(const Listing::Function& function) {
+  // Returns whether the IR cannot tell which kernels run this function, because a hook or inline
+  // assembly wrote its header. Any covered kernel is then assumed to run it. The exception is a
+  // uniquely named kernel in assembly that has no IR at all, which is taken at its word.
+  bool HasUnknownCallers(const Listing::Function& function) {
     if (kernels().empty()) return false;
     if (by_name_[function.name].size() > 1) return true;
     return !stage_.IsInIr(function.name) &&
            (!function.is_kernel || stage_.IsInIr(listing_.functions().front().name));
   }
 
-  // For each function, a covered kernel that reaches it.
+  // Maps each function to a covered kernel that reaches it.
   const llvm::DenseMap<const Listing::Function*, llvm::StringRef>& kernels() {
     if (kernels_) return *kernels_;
     kernels_.emplace();

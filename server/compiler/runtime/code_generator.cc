@@ -11,9 +11,11 @@ void CodeGenerator::SetUp() {
 std::string CodeGenerator::Run(llvm::Module& module) {
   SetUp();
   passes_->run(module);
-  // Some passes refer to the module until they are destroyed, and one buffers the text.
+  // Destroy the passes now: some keep references to the module, and one flushes its output only
+  // when it is destroyed.
   passes_.reset();
-  // NVPTX numbers its call sequences, and ELF targets the sections that a module names.
+  // NVPTX keeps a counter for call sequences, and ELF targets keep one for explicitly named
+  // sections.
   has_changed_machine_ =
       machine_.getTargetTriple().isNVPTX() ||
       llvm::any_of(module.global_objects(), [](const llvm::GlobalObject& object) {

@@ -10,21 +10,21 @@
 
 namespace kiln {
 
-// LLVM's passes from IR to assembly or to an object, for one module. Setting them up takes a tenth
-// of a small compile, and can be done before the module is known.
+// LLVM's passes that turn one module's IR into assembly or an object. Setting them up takes a tenth
+// of the time of a small compile, and can be done before the module is known.
 class CodeGenerator {
  public:
   CodeGenerator(llvm::TargetMachine& machine, llvm::CodeGenFileType output)
       : machine_(machine), output_(output) {}
 
-  // Optional.
+  // Sets up the passes ahead of time. Optional: `Run` calls it if necessary.
   void SetUp();
 
   // Errors go to the handler of the module's context. Call once.
   std::string Run(llvm::Module& module);
 
-  // Whether `Run` has advanced a counter in the target machine, so that the machine would give
-  // another module other text than a new one does.
+  // Whether `Run` has advanced a counter in the target machine. If so, reusing that machine would
+  // produce different output than a new machine would.
   bool has_changed_machine() const { return has_changed_machine_; }
 
  private:

@@ -35,7 +35,7 @@ std::optional<Crash> RunGuarded(llvm::function_ref<void()> body) {
   llvm::CrashRecoveryContext context;
   if (context.RunSafely(body)) return std::nullopt;
   if (reported) return std::exchange(reported, std::nullopt);
-  // The code is a shell's: 128 plus the signal.
+  // As in a shell, the exit code is 128 plus the signal's number.
   const char* signal = context.RetCode > 128 ? sigabbrev_np(context.RetCode - 128) : nullptr;
   if (signal == nullptr) return Crash{Crash::Kind::kFatalError, "LLVM gave up"};
   return Crash{Crash::Kind::kSignal, std::string("SIG") + signal};

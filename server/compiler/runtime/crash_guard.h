@@ -14,8 +14,8 @@ struct Crash {
   std::string what;
 };
 
-// Runs `body`, and comes back even if LLVM ends the process in it or it takes a
-// signal. No destructor runs then: whatever `body` was changing must be abandoned.
+// Runs `body`, and returns even if LLVM reports a fatal error or a signal is raised in it. In that
+// case no destructors run, so whatever `body` was changing must be abandoned.
 std::optional<Crash> RunGuarded(llvm::function_ref<void()> body);
 
 }  // namespace kiln

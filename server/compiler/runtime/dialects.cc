@@ -13,14 +13,15 @@
 #include "mlir/Target/LLVMIR/Dialect/ROCDL/ROCDLToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/XeVM/XeVMToLLVMIRTranslation.h"
 
-// Stands for the registration of each back end that is not linked (StaticLlvm.cmake).
+// Replaces the registration function of each LLVM back end that is not linked (see
+// StaticLlvm.cmake).
 extern "C" void KilnSkipBackEnd() {}
 
 namespace kiln {
 
 void InitializeLlvm() {
   [[maybe_unused]] static const bool done = [] {
-    // "All" is those that are linked.
+    // These initialize only the back ends that are linked.
     llvm::InitializeAllTargets();
     llvm::InitializeAllTargetMCs();
     llvm::InitializeAllAsmPrinters();

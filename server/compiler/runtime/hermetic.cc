@@ -41,7 +41,7 @@ llvm::ErrorOr<vfs::Status> Stat(const llvm::Twine& path) {
                      llvm::sys::fs::file_type::regular_file, llvm::sys::fs::all_read);
 }
 
-// Has no state of its own, since some callers keep it for the life of the process.
+// This class must be stateless, because some callers keep an instance for the life of the process.
 class EnclosedFileSystem : public vfs::FileSystem {
  public:
   llvm::ErrorOr<vfs::Status> status(const llvm::Twine& path) override { return Stat(path); }
@@ -106,7 +106,7 @@ const v1::File* FindIdentity(const Files& files, std::string_view name) {
   return Find(&files, name, /*identity=*/true);
 }
 
-// The replacements.
+// The functions below replace those of LLVM and glibc.
 
 llvm::raw_fd_ostream& Outs() KILN_REPLACES("_ZN4llvm4outsEv");
 llvm::raw_fd_ostream& Outs() {
@@ -149,12 +149,13 @@ std::error_code Access(const llvm::Twine&, llvm::sys::fs::AccessMode) {
   return llvm::errc::no_such_file_or_directory;
 }
 
-// lld resets every option of LLVM, under the feet of other threads. Kiln sets none.
+// lld resets all of LLVM's global options, which would race with other threads. The reset is not
+// needed, because Kiln parses no LLVM command line.
 void ResetOptions() KILN_REPLACES("_ZN4llvm2cl25ResetAllOptionOccurrencesEv");
 void ResetOptions() {}
 
-// nvPTXCompiler records the size and time of each file in a line table. It alone
-// still calls glibc's old entry point.
+// nvPTXCompiler records the size and modification time of each file in a line table. It is the only
+// caller of this old glibc entry point, so nothing else is affected.
 int OldStat(int, const char*, void*) KILN_REPLACES("__xstat");
 int OldStat(int, const char*, void*) {
   errno = ENOENT;

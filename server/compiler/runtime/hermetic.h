@@ -1,9 +1,9 @@
-// Keeps LLVM, lld and nvPTXCompiler away from the machine that they run on.
+// Isolates LLVM, lld and nvPTXCompiler from the files and standard streams of the server.
 //
-// Left alone they read files that a module names (.incbin, omp.host_ir_filepath),
-// put a source file's inode or mtime into their output, and print to the process's
-// own streams. The link redirects the few functions that all of this goes through
-// (`--wrap`, in CMakeLists.txt) to the current thread's `Enclosure`.
+// By default they read files that a module names (.incbin, omp.host_ir_filepath), put a source
+// file's inode or mtime into their output, and print to the process's standard streams. The linker
+// redirects the few functions through which they do this (`--wrap`, in CMakeLists.txt) to the
+// current thread's `Enclosure`.
 #ifndef KILN_SERVER_COMPILER_RUNTIME_HERMETIC_H_
 #define KILN_SERVER_COMPILER_RUNTIME_HERMETIC_H_
 
@@ -11,16 +11,16 @@
 
 #include "kiln/v1/kiln.pb.h"
 
-// Has the link call the function so declared in place of `symbol`. CMakeLists.txt collects these
-// from runtime/, and fails the build if nothing calls one any more.
+// Makes the linker call the declared function instead of `symbol`. CMakeLists.txt collects the uses
+// of this macro in runtime/, and fails the build if a replaced symbol is no longer called.
 #define KILN_REPLACES(symbol) asm("__wrap_" symbol)
 
 namespace kiln {
 
 using Files = google::protobuf::RepeatedPtrField<v1::File>;
 
-// While one exists, it is all that its thread's LLVM sees of the world. They nest.
-// Outside any, there are no files and output is dropped.
+// While an Enclosure exists, LLVM on its thread sees only `files`, and its output is captured here.
+// Enclosures can be nested. Outside any of them, no file exists and output is discarded.
 class Enclosure {
  public:
   explicit Enclosure(const Files* files = nullptr);
@@ -37,7 +37,8 @@ class Enclosure {
   Enclosure* const outer_;
 };
 
-// The entry of `files` with this name that holds content, or that holds an identity.
+// Return the entry of `files` with this name that holds the file's content or its identity,
+// respectively, or null.
 const v1::File* FindContent(const Files& files, std::string_view name);
 const v1::File* FindIdentity(const Files& files, std::string_view name);
 

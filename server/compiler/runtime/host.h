@@ -17,21 +17,22 @@ class Host {
  public:
   virtual ~Host() = default;
 
-  // Says where the task is, so that its death can be attributed.
+  // Reports the task's current step, so that a crash can be attributed to it.
   virtual void Enter(Step step) = 0;
 
-  // Polled between steps. True ends the task with OUTCOME_LIMIT.
+  // Polled between steps. Returning true ends the task with OUTCOME_LIMIT.
   virtual bool Cancelled() = 0;
 
-  // Called when a Split task finds exactly one unit. True has it compiled at
-  // once, from the module already in memory, into `TaskResult.only_unit`.
+  // Called when a Split task finds exactly one unit. If this returns true, the task compiles the
+  // unit at once, from the module already in memory, into `TaskResult.only_unit`.
   virtual bool ClaimOnlyUnit(const task::Unit& unit) = 0;
 
-  // Whether the assembler's work is cached for this task.
+  // Whether this task may use the cache of assembler outputs, through `Recall`.
   virtual bool CanRecall() = 0;
 
-  // What the assembler once gave for this, if that is known. If not, the task can put it in
-  // `TaskResult.assembled`. Called at most once, and only if `CanRecall`.
+  // Returns the cached assembler output for `assembly`, if there is one. After a miss, the task can
+  // put its own output in `TaskResult.assembled` to have it cached. Called at most once, and only
+  // if `CanRecall` returns true.
   virtual std::optional<task::Assembled> Recall(const task::Assembly& assembly) = 0;
 
   // Hands a stage's whole output to the client and waits for the answer.

@@ -36,13 +36,15 @@ llvm::Error KeepOnly(llvm::Module& library, const llvm::StringSet<>& roots) {
     if (llvm::Error error = function->materialize()) return error;
     for (llvm::Instruction& instruction : llvm::instructions(*function)) keep_operands(instruction);
   }
-  // The reader holds pointers to functions until it has finished.
+  // Only delete the bodies for now, because the bitcode reader holds pointers to the functions
+  // until it has finished.
   for (llvm::Function& function : library) {
     if (!kept.contains(&function) && !function.isDeclaration()) function.deleteBody();
   }
   if (llvm::Error error = library.materializeAll()) return error;
 
-  // A variable's declaration stays, since the linker reorders the module's variables by it.
+  // Keep the declarations of variables, because they affect the order of the variables in the
+  // linked module.
   std::vector<llvm::GlobalValue*> unused;
   for (llvm::GlobalValue& global : library.global_values()) {
     const bool stays =
@@ -99,7 +101,7 @@ void LibrarySlices::Refresh() {
     if (library.wanted.empty() || !library.slice.empty()) continue;
     llvm::LLVMContext context;
     auto module = Open(*library.whole, name, context);
-    // A damaged library keeps being opened whole, which reports the damage.
+    // A damaged library gets no slice. It is opened whole each time, which reports the damage.
     if (llvm::errorToBool(module ? KeepOnly(**module, library.wanted) : module.takeError())) {
       library.wanted.clear();
       continue;

@@ -1,8 +1,9 @@
 // The vendors' device libraries, cut down to what this compiler has been asked for.
 //
-// Opening a whole library takes longer than compiling a small kernel. A slice
-// keeps the functions asked for so far and all that they use, in the library's
-// own order, so the linker takes from it exactly what it would from the whole.
+// Opening a whole library takes longer than compiling a small kernel. A slice is a copy of a
+// library with only the functions that have been needed so far, and everything that they use. It
+// keeps the library's order, so linking it produces exactly the same code as linking the whole
+// library.
 #ifndef KILN_SERVER_COMPILER_RUNTIME_LIBRARY_SLICES_H_
 #define KILN_SERVER_COMPILER_RUNTIME_LIBRARY_SLICES_H_
 
@@ -23,24 +24,24 @@ class LibrarySlices {
 
   bool Has(const std::string& name) const { return libraries_.contains(name); }
 
-  // A lazily read module, in `context`, with all that the library defines.
+  // Returns the whole library as a lazily loaded module in `context`.
   llvm::Expected<std::unique_ptr<llvm::Module>> OpenWhole(const std::string& name,
                                                           llvm::LLVMContext& context);
 
-  // The same, with at least what `user` declares.
+  // Like `OpenWhole`, but may return a slice that has at least the functions that `user` declares.
   llvm::Expected<std::unique_ptr<llvm::Module>> OpenFor(const std::string& name,
                                                         const llvm::Module& user);
 
-  // Cuts new slices where `OpenFor` had to use a whole library.
+  // Rebuilds the slice of each library for which `OpenFor` had to fall back to the whole library.
   void Refresh();
 
  private:
   struct Library {
     const std::string* whole = nullptr;
-    // Empty until the library is first opened.
+    // The names that the library defines. Empty until the library is first opened.
     llvm::StringSet<> defined;
     llvm::StringSet<> wanted;
-    // Empty, or holds all of `wanted`.
+    // Bitcode that defines all of `wanted`, or empty if the slice must be rebuilt.
     std::string slice;
   };
 

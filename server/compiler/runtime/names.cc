@@ -5,7 +5,7 @@
 namespace kiln {
 
 std::string DidYouMean(llvm::StringRef name, const std::vector<std::string>& candidates) {
-  // Comparing costs the product of the lengths.
+  // Truncate the name, because edit distance takes time proportional to the product of the lengths.
   const llvm::StringRef start = name.take_front(100);
   const auto nearest = std::ranges::min_element(candidates, {}, [&](llvm::StringRef candidate) {
     return start.edit_distance_insensitive(candidate);

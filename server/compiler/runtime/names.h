@@ -12,7 +12,7 @@ namespace kiln {
 // "; did you mean 'NAME'?", with the candidate nearest to `name`; empty if there is none.
 std::string DidYouMean(llvm::StringRef name, const std::vector<std::string>& candidates);
 
-// What an operation, attribute, type or value of MLIR or LLVM prints as.
+// Returns the printed form of an MLIR or LLVM operation, attribute, type or value.
 template <typename T>
 std::string Printed(const T& item) {
   std::string text;

@@ -12,8 +12,8 @@ namespace kiln {
 
 std::string ToBytecode(mlir::Operation* op, mlir::FallbackAsmResourceMap* resources = nullptr);
 
-// `for_reloading` keeps the order of uses, which steers some passes, and leaves out
-// the symbol table that linkers read.
+// With `for_reloading`, the order of use lists is preserved, because it affects some passes, and
+// the symbol table for linkers is omitted.
 std::string ToBitcode(const llvm::Module& module, bool for_reloading = false);
 
 }  // namespace kiln

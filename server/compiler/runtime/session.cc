@@ -6,7 +6,7 @@
 namespace kiln {
 namespace {
 
-// For errors and for warnings, each.
+// This limit applies separately to errors and to warnings.
 constexpr size_t kMaxDiagnostics = 100;
 constexpr size_t kMaxNotes = 4;
 constexpr size_t kMaxMessageBytes = 4096;
@@ -138,10 +138,11 @@ task::Assembled Session::AssembleOnce(const std::string& text,
   assembly.set_text(text);
   assembly.mutable_flags()->Add(flags.begin(), flags.end());
   if (std::optional<task::Assembled> known = host.Recall(assembly)) return std::move(*known);
-  const auto said = [&] { return std::pair(emitted_, enclosure_.err.size()); };
-  const auto before = said();
+  const auto count_reports = [&] { return std::pair(emitted_, enclosure_.err.size()); };
+  const auto before = count_reports();
   task::Assembled assembled = assemble();
-  if (!assembled.object().empty() && said() == before) *result_.mutable_assembled() = assembled;
+  if (!assembled.object().empty() && count_reports() == before)
+    *result_.mutable_assembled() = assembled;
   return assembled;
 }
 
@@ -151,17 +152,19 @@ task::TaskResult Session::Run(llvm::function_ref<LogicalResult()> work) {
   const std::string printed = llvm::StringRef(enclosure_.err).trim().str();
   if (crash) {
     result_.set_tainted(true);
-    const std::string last_words = printed.empty() ? "" : "\n" + printed;
+    const std::string printed_suffix = printed.empty() ? "" : "\n" + printed;
     if (crash->kind == Crash::Kind::kOutOfMemory) {
       EmitLimit(location) << "the compile reached the memory limit; raise kilnd's --max-job-memory";
     } else if (crash->kind == Crash::Kind::kFatalError) {
-      // LLVM goes on after an error, and what it then gives up on is the same fault.
-      if (!has_errors()) mlir::emitError(location) << WithoutDump(crash->what) << last_words;
+      // LLVM keeps going after an error, so a later fatal error has the same cause and is not
+      // reported.
+      if (!has_errors()) mlir::emitError(location) << WithoutDump(crash->what) << printed_suffix;
     } else if (!has_errors()) {
-      // LLVM is apt to crash as it goes on from an error, which is then the news.
+      // LLVM often crashes when it keeps going after an error. The crash is reported only if no
+      // error came before it.
       result_.set_outcome(v1::OUTCOME_CRASHED);
       mlir::emitError(location) << "the compiler crashed with " << crash->what << " in stage "
-                                << StepName(step_).data() << last_words;
+                                << StepName(step_).data() << printed_suffix;
     }
   } else if (!printed.empty()) {
     Emit(ok ? v1::WARNING : v1::ERROR, location) << printed;

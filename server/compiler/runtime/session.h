@@ -1,4 +1,4 @@
-// One run of some work for a task: its job, its clock and its diagnostics.
+// The context of one run of compiler work within a task: its job, its timings and its diagnostics.
 //
 // Everything in the compiler reports through MLIR's diagnostics. The innermost
 // Session of a context receives them, and turns them into its TaskResult.
@@ -35,8 +35,8 @@ class Session : public Environment {
  public:
   explicit Session(const Environment& environment);
 
-  // Runs `work`, surviving LLVM's fatal errors, and gives the result. Any error
-  // diagnostic fails it, whatever `work` returns. Call once.
+  // Runs `work`, recovering from LLVM's fatal errors, and returns the result. Any error diagnostic
+  // makes the result a failure, whatever `work` returns. Call this only once.
   task::TaskResult Run(llvm::function_ref<LogicalResult()> work);
 
   // Starts the next step. Fails if there has been an error or the task is cancelled.
@@ -44,29 +44,31 @@ class Session : public Environment {
   Step step() const { return step_; }
   bool has_errors() const { return errors_ > 0; }
 
-  // A diagnostic of the current step, not recorded.
+  // Builds a diagnostic for the current step, without adding it to the result.
   v1::Diagnostic Describe(v1::Severity severity, mlir::Location place,
                           llvm::StringRef message) const;
 
-  // Records a warning from an earlier task of the same unit. It is not given a second time.
+  // Adds a warning from an earlier task of the same unit. If this task emits the same warning, it
+  // is not repeated.
   void Adopt(const v1::Diagnostic& warning);
 
-  // An error that makes the outcome OUTCOME_LIMIT.
+  // Emits an error that makes the outcome OUTCOME_LIMIT.
   mlir::InFlightDiagnostic EmitLimit(mlir::Location location);
 
-  // The content of a file that the input names. If the request lacks it, this
-  // reports that, asks the client for it, and gives null.
+  // Returns the attachment for a file that the input names: its content or, with `identity`, its
+  // identity. If the request lacks it, emits an error, lists it among the result's missing files,
+  // and returns null.
   const v1::File* Attachment(llvm::StringRef name, bool identity, mlir::Location location);
 
-  // Gives what `assemble` gave for this text and these flags in an earlier task, or else calls
-  // it. A run that fails, or reports anything other than in its log, is not remembered.
+  // Returns the cached output for this text and these flags, or else calls `assemble`. Its output
+  // is not cached if it fails, or if it reports anything other than through its log.
   task::Assembled AssembleOnce(const std::string& text, const std::vector<std::string>& flags,
                                llvm::function_ref<task::Assembled()> assemble);
 
   const v1::Options& options() const { return job.options(); }
   task::TaskResult& result() { return result_; }
 
-  // Where a fatal error is reported, and the unit that diagnostics belong to.
+  // The default location for errors, such as fatal ones, and the unit that diagnostics belong to.
   mlir::Location location;
   std::string module_name;
   std::string target_name;
@@ -80,21 +82,21 @@ class Session : public Environment {
   std::chrono::steady_clock::time_point step_start_ = std::chrono::steady_clock::now();
   size_t errors_ = 0;
   size_t warnings_ = 0;
-  // Unlike those two, counts repeats and what is left out.
+  // Counts every diagnostic. Unlike the two counts above, it includes duplicates and dropped ones.
   size_t emitted_ = 0;
   std::set<std::string> recorded_;
   Enclosure enclosure_;
   mlir::ScopedDiagnosticHandler handler_;
 };
 
-// The form of each unit's object: `Options.emit`, or for EMIT_MLIR the embedded form. A bundle
-// is made of what goes into fatbins.
+// Returns the format of each unit's object: `Options.emit`, or for EMIT_MLIR the format that is
+// embedded. For EMIT_BUNDLE it is EMIT_FATBIN, since a bundle has the same ingredients.
 v1::Emit ObjectFormat(const v1::Options& options);
 
-// The source position that best stands for `location`, or null.
+// Returns the first file position within `location`, or null.
 mlir::FileLineColRange PositionOf(mlir::Location location);
 
-// Gives a warning or an error, as `severity` says.
+// Emits a warning or an error, according to `severity`.
 mlir::InFlightDiagnostic Emit(v1::Severity severity, mlir::Location location);
 
 }  // namespace kiln

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-// The steps of the pipeline, and after each the hooks that follow it.
+// The steps of the pipeline, in order. The hooks that follow a step count as a step of their own.
 enum class Step : uint8_t {
   kPolicy,
   kRead,
@@ -31,8 +31,8 @@ inline constexpr auto kStepNames = std::to_array<std::string_view>(
     {"policy", "read", "lower", "MLIR", "translate", "INITIAL", "link", "LINKED", "optimize",
      "OPTIMIZED", "codegen", "ISA", "assemble", "OBJECT", "package"});
 
-// The name used in `Diagnostic.stage` and `Timing.stage`. Takes any value, since
-// a crashed worker's last step is read from memory that it could have damaged.
+// Returns the name used in `Diagnostic.stage` and `Timing.stage`. It accepts out-of-range values,
+// because a crashed worker's last step is read from memory that the worker may have corrupted.
 constexpr std::string_view StepName(Step step) {
   const auto index = static_cast<size_t>(step);
   return index < kStepNames.size() ? kStepNames[index] : "unknown";

@@ -1,5 +1,5 @@
-// The libraries that requests have brought, once they are parsed and verified. Many units often
-// link the same one, and each then reads only the functions that it needs.
+// A cache of the libraries that requests have supplied, already parsed and verified. Many units
+// often link the same library, and each then reads only the functions that it needs.
 #ifndef KILN_SERVER_COMPILER_RUNTIME_USER_LIBRARIES_H_
 #define KILN_SERVER_COMPILER_RUNTIME_USER_LIBRARIES_H_
 
@@ -18,14 +18,14 @@ class UserLibraries {
     return nullptr;
   }
 
-  // Both give bitcode that lasts until `Trim`.
+  // The bitcode that `Add` and `Find` return stays valid until the next `Trim`.
   const std::string& Add(const std::string& content, const std::string& layout,
                          std::string bitcode) {
     bytes_ += content.size() + bitcode.size();
     return libraries_.emplace_back(content, layout, std::move(bitcode)).bitcode;
   }
 
-  // Forgets the oldest, if there are too many.
+  // Evicts the oldest libraries while the cache is over its limits.
   void Trim() {
     while (bytes_ > kMaxBytes || libraries_.size() > kMaxCount) {
       bytes_ -= libraries_.front().content.size() + libraries_.front().bitcode.size();

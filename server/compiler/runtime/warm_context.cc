@@ -13,7 +13,8 @@ thread_local uint64_t mutations_on_thread = 0;
 
 }  // namespace
 
-// Every change to a type or an attribute goes through StorageUniquer::mutateImpl.
+// Every change to a type or an attribute goes through StorageUniquer::mutateImpl, so wrapping that
+// function counts them all.
 using Mutation = llvm::function_ref<mlir::LogicalResult(mlir::StorageUniquer::StorageAllocator&)>;
 // clang-format off
 mlir::LogicalResult Mutate(mlir::StorageUniquer*, mlir::TypeID, void*, Mutation)

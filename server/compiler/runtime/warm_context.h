@@ -1,8 +1,9 @@
-// An MLIR context that serves task after task, which saves building one for each.
+// An MLIR context that is reused across tasks, which saves building one for each.
 //
-// What a context holds is immutable and is found by its value, so more of it changes no result.
-// There are three exceptions, and this looks for each in the context itself: types that are
-// given a body later, as LLVM's named structs are; resources; and loaded dialects.
+// Reuse is safe because the types and attributes in a context are immutable and uniqued by value,
+// so leftovers from earlier tasks cannot change a result. There are three exceptions, which
+// `IsPristine` detects: mutable types, such as LLVM's named structs, whose body is set later;
+// resource blobs; and additional loaded dialects.
 #ifndef KILN_SERVER_COMPILER_RUNTIME_WARM_CONTEXT_H_
 #define KILN_SERVER_COMPILER_RUNTIME_WARM_CONTEXT_H_
 
@@ -19,7 +20,8 @@ class WarmContext {
 
   mlir::MLIRContext& get() { return *context_; }
 
-  // Whether it still behaves as a new one would. Call it on the thread that uses the context.
+  // Returns whether the context still behaves like a new one. Call this on the thread that uses the
+  // context.
   bool IsPristine() const;
 
  private:

@@ -16,11 +16,11 @@ constexpr size_t kMaxContextBytes = size_t{1} << 20;
 std::unique_ptr<llvm::TargetMachine> MakeMachine(const MachineSpec& spec) {
   const llvm::Triple triple(spec.triple);
   std::string error;
-  // LLVM has only a global option for this, which it reads as it makes the machine.
-  static std::mutex turn;
+  // LLVM has only a global option for short pointers, which it reads while it creates the machine.
+  static std::mutex option_mutex;
   static auto* const short_pointers =
       static_cast<llvm::cl::opt<bool>*>(llvm::cl::getRegisteredOptions()["nvptx-short-ptr"]);
-  const std::lock_guard lock(turn);
+  const std::lock_guard lock(option_mutex);
   *short_pointers = spec.short_pointers;
   std::unique_ptr<llvm::TargetMachine> machine(
       llvm::TargetRegistry::lookupTarget(triple, error)
@@ -35,17 +35,19 @@ Workspace::Workspace(const task::DeviceLibraries& libraries) : libraries_(librar
   InitializeLlvm();
 }
 
-Workspace::~Workspace() { Tidy(); }
+Workspace::~Workspace() { ReleaseTaskState(); }
 
-void Workspace::Tidy() {
-  // Later objects refer to earlier ones, as a module does to its context.
+void Workspace::ReleaseTaskState() {
+  // Free in reverse order, because later objects refer to earlier ones, as a module does to its
+  // context.
   while (!kept_.empty()) kept_.pop_back();
   if (context_ != nullptr && (context_bytes_ > kMaxContextBytes || !context_->IsPristine()))
     context_.reset();
   user_libraries_.Trim();
   if (idle_machines_.size() > kMaxIdleMachines) idle_machines_.clear();
   for (auto& [key, machine] : used_machines_) {
-    // The optimizer only reads its machine, but for the options that a function can set.
+    // The optimizer does not modify its machine, except for the options that function attributes
+    // can set.
     machine.target->Options = machine.options;
     if (machine.generator == nullptr) continue;
     const bool needs_new_target = machine.generator->has_changed_machine();
@@ -63,7 +65,7 @@ void Workspace::Abandon() {
 }
 
 void Workspace::Prepare() {
-  Tidy();
+  ReleaseTaskState();
   libraries_.Refresh();
   for (auto& [key, machine] : idle_machines_) {
     if (machine.generator != nullptr) machine.generator->SetUp();

@@ -39,21 +39,24 @@ class Workspace {
 
   void Prepare();
 
-  // A context for one task. A `bare` one has loaded no dialect, as mlir-opt's has not:
-  // what some passes do depends on that.
+  // Returns a context for one task. A `bare` context has no dialects loaded, like mlir-opt's. That
+  // matters because the behavior of some passes depends on which dialects are loaded.
   mlir::MLIRContext& TakeContext(bool bare);
 
-  // A context keeps all that is parsed into it, so it is replaced after a while.
+  // Counts the bytes that are parsed into the context. A context never frees what it has parsed, so
+  // it is replaced once the count exceeds a limit.
   void WillParse(llvm::StringRef source) { context_bytes_ += source.size(); }
 
-  // A target machine that is the caller's until the next `Prepare` or `Tidy`.
+  // Returns a target machine that the caller may use until the next `Prepare` or
+  // `ReleaseTaskState`.
   llvm::TargetMachine& NewMachine(const MachineSpec& spec);
 
-  // The same for a code generator, which has a machine of its own.
+  // Like `NewMachine`, but returns a code generator, which has its own target machine.
   CodeGenerator& NewGenerator(const MachineSpec& spec,
                               llvm::CodeGenFileType output = llvm::CodeGenFileType::AssemblyFile);
 
-  // Keeps `object` until the next `Prepare` or `Tidy`, when the reply has been sent.
+  // Keeps `object` alive until the next `Prepare` or `ReleaseTaskState`, so that freeing it does
+  // not delay the task's reply.
   template <typename T>
   T& Keep(T object) {
     auto kept = std::make_shared<T>(std::move(object));
@@ -62,9 +65,9 @@ class Workspace {
   }
 
   // Frees what the last task used.
-  void Tidy();
+  void ReleaseTaskState();
 
-  // Leaks it instead, for after a crash, when destructors cannot be trusted.
+  // Leaks what the last task used. Call this after a crash, when destructors cannot be trusted.
   void Abandon();
 
   LibrarySlices& libraries() { return libraries_; }
@@ -73,12 +76,13 @@ class Workspace {
  private:
   struct Machine {
     std::unique_ptr<llvm::TargetMachine> target;
-    // As the machine was made.
+    // The machine's original options, which are restored after each task.
     llvm::TargetOptions options;
-    // Null unless the machine serves one.
+    // Null unless the machine belongs to a code generator.
     std::unique_ptr<CodeGenerator> generator;
   };
-  // By the spec, and by what the machine's generator gives, which is `Null` if it has none.
+  // Keyed by the spec and by the output type of the machine's generator, which is `Null` if it has
+  // no generator.
   using Machines = std::multimap<std::pair<MachineSpec, llvm::CodeGenFileType>, Machine>;
 
   Machine& TakeMachine(const MachineSpec& spec, llvm::CodeGenFileType output);
@@ -86,7 +90,7 @@ class Workspace {
   LibrarySlices libraries_;
   UserLibraries user_libraries_;
   std::unique_ptr<WarmContext> context_;
-  // What has been parsed into it, all of which it holds on to.
+  // The number of bytes that have been parsed into the context.
   size_t context_bytes_ = 0;
   Machines idle_machines_;
   Machines used_machines_;

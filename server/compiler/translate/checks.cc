@@ -88,7 +88,7 @@ void CheckMemory(const llvm::Instruction& instruction, const Backend& backend, L
     error() << "uses address space " << space << ", which " << traits.name << " chips do not have";
   } else if (written != nullptr &&
              (space == kConstantSpace || IsConstant(*llvm::getUnderlyingObject(written)))) {
-    // The optimizer would delete it.
+    // The optimizer would silently delete the write.
     error() << "writes to constant memory, which is read-only";
   }
 }
@@ -106,7 +106,7 @@ void CheckCall(const llvm::CallBase& call, const Backend& backend, Locator& loca
   const llvm::StringRef name = call.getCalledOperand()->getName();
   for (const auto [argument, parameter] :
        llvm::zip(call.args(), call.getFunctionType()->params())) {
-    // MLIR's translation does not check this of the intrinsics that it calls.
+    // MLIR's translation does not check the argument types of the intrinsics that it calls.
     if (argument->getType() == parameter) continue;
     mlir::emitError(locator.Of(call))
         << "'" << name << "' takes " << Printed(*parameter) << " on " << backend.label

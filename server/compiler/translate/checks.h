@@ -1,4 +1,4 @@
-// Mistakes that LLVM would turn into a crash, or into an object that is quietly wrong.
+// Checks for mistakes that would make LLVM crash, or silently produce a wrong object.
 #ifndef KILN_SERVER_COMPILER_TRANSLATE_CHECKS_H_
 #define KILN_SERVER_COMPILER_TRANSLATE_CHECKS_H_
 
@@ -15,10 +15,11 @@ namespace kiln {
 LogicalResult CheckModule(Session& session, const llvm::Module& module, const Backend& backend,
                           Locator& locator);
 
-// Checks that each call agrees with the function that linking has given it.
+// Checks that each call matches the type and calling convention of the function that it was linked
+// to.
 LogicalResult CheckCalls(Session& session, const llvm::Module& module, Locator& locator);
 
-// Reports each symbol whose name or type the assembler would not take.
+// Reports each symbol whose name or type the assembler would reject.
 void CheckSymbols(const llvm::Module& module, const Backend& backend, Locator& locator);
 
 // Reports each symbol that is used, and that neither the module nor the driver defines.

@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-// IR has its data layout built into it, as sizes and offsets. This refuses a module that uses a
-// type which `target` would lay out otherwise. `subject` names the module in the error.
+// IR has its data layout built in, as sizes and offsets. This rejects a module that uses a type
+// which `target` would lay out differently. `subject` names the module in the error.
 LogicalResult CheckDataLayout(const llvm::Module& module, const llvm::DataLayout& target,
                               mlir::Location location, const llvm::Twine& subject);
 

@@ -13,7 +13,8 @@ namespace {
 
 namespace LLVM = mlir::LLVM;
 
-// Translation would expand a constant element by element before anything could refuse it.
+// Rejects an oversized splat initializer early, because translation would expand it element by
+// element before any other limit applies.
 void CheckInitializerSize(Session& session, LLVM::GlobalOp global) {
   const auto elements = llvm::dyn_cast_or_null<mlir::DenseElementsAttr>(global.getValueOrNull());
   if (!elements || !elements.isSplat() ||
@@ -56,8 +57,8 @@ void AllowFastMath(llvm::Function& function) {
   }
 }
 
-// Only sums and products get the flag. On a division or a conversion it would allow more than
-// fused multiply-adds.
+// Only additions, subtractions and multiplications get the `contract` flag. On a division or a
+// conversion it would allow more than just fused multiply-adds.
 void AllowFusing(llvm::Function& function) {
   using Instruction = llvm::Instruction;
   for (Instruction& instruction : llvm::instructions(function)) {
@@ -73,7 +74,8 @@ std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp
                                         const Backend& backend, llvm::LLVMContext& context) {
   CheckTopLevel(session, module, backend);
   if (session.has_errors() || failed(backend.CheckLowered(module))) return nullptr;
-  // The OpenMP builder decides by these what kind of kernel to make, and where its stack is.
+  // The OpenMP builder uses the triple and the data layout to choose the kind of kernel and the
+  // address space of its stack.
   if (module->hasAttr("omp.is_target_device")) {
     const auto supply = [&](llvm::StringRef name, llvm::StringRef value) {
       if (!module->hasAttr(name))
@@ -82,7 +84,7 @@ std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp
     supply(LLVM::LLVMDialect::getTargetTripleAttrName(), backend.machine.triple);
     supply(LLVM::LLVMDialect::getDataLayoutAttrName(), backend.machine.DataLayout());
   }
-  // Retarget verifies, once the triple is set and with a place for the message.
+  // Verification is left to `Retarget`, which has set the triple by then and can locate the error.
   return mlir::translateModuleToLLVMIR(module, context, "LLVMDialectModule",
                                        /*disableVerification=*/true);
 }
@@ -104,7 +106,7 @@ LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend,
   module.setTargetTriple(triple);
   MakeDynamicSharedExternal(module);
   for (llvm::Function& function : module) {
-    // LLVM would let a function's own chip win over the target's.
+    // Remove a function's own chip, which LLVM would otherwise prefer to the target's.
     const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
     if (!chip.empty() && chip != backend.machine.chip) {
       function.removeFnAttr("target-cpu");

@@ -9,13 +9,13 @@
 
 namespace kiln {
 
-// Lowered MLIR to LLVM IR. Gives null after an error.
+// Translates lowered MLIR to LLVM IR. Returns null after an error.
 std::unique_ptr<llvm::Module> Translate(Session& session, mlir::gpu::GPUModuleOp module,
                                         const Backend& backend, llvm::LLVMContext& context);
 
-// Makes `module` one for the backend's target, with the request's options, and
-// checks it. IR that names another triple is refused, and with `checks_layout` so is IR whose data
-// layout cannot be honoured.
+// Sets the triple and data layout of `module` to those of the backend's target, applies the
+// request's options, and checks the module. Rejects IR for another architecture and, with
+// `checks_layout`, IR whose data layout is incompatible with the target's.
 LogicalResult Retarget(Session& session, llvm::Module& module, Backend& backend, bool checks_layout,
                        Locator& locator);
 

@@ -14,7 +14,8 @@
 namespace kiln {
 namespace {
 
-// The library as verified bitcode. Gives null after an error, which quotes nothing from it.
+// Returns the library as verified bitcode, or null after an error. A file that is not LLVM IR is
+// not quoted in the error.
 const std::string* CheckLibrary(Session& session, const v1::File& file, const llvm::Module& user) {
   UserLibraries& known = session.workspace.user_libraries();
   if (const std::string* bitcode = known.Find(file.content(), user.getDataLayoutStr()))
@@ -24,7 +25,8 @@ const std::string* CheckLibrary(Session& session, const v1::File& file, const ll
         << "library '" << file.name() << "' is neither LLVM bitcode nor LLVM IR";
     return nullptr;
   }
-  // A context of its own, so that the unit's is the same whether or not this ran.
+  // Use a separate context, so that the unit's context is the same whether or not the library was
+  // cached.
   llvm::LLVMContext context;
   bool quiet = true;
   NoteDiagnostics(context, quiet);
@@ -33,7 +35,8 @@ const std::string* CheckLibrary(Session& session, const v1::File& file, const ll
   if (library == nullptr ||
       failed(Verify(*library, mlir::FileLineColLoc::get(&session.context, file.name(), 0, 0))))
     return nullptr;
-  // One for another kind of chip is passed over or refused for that reason.
+  // Skip the layout check for a library of another architecture, which the caller skips or rejects
+  // anyway.
   const bool may_be_linked =
       library->getTargetTriple().empty() ||
       library->getTargetTriple().getArch() == user.getTargetTriple().getArch();
@@ -76,7 +79,8 @@ LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, Backend&
   }
   if (files.empty()) return success();
   for (const llvm::Function& function : module) {
-    // It would be compiled for that chip, into an object for this one.
+    // A function for another chip would be compiled for that chip, and end up in this chip's
+    // object.
     const llvm::StringRef chip = function.getFnAttribute("target-cpu").getValueAsString();
     if (!backend.traits->runs_older_code && !chip.empty() && chip != backend.machine.chip) {
       return mlir::emitError(locator.OfUse(function))

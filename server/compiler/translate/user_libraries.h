@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// Links what `module` needs from the request's libraries, then from the target's. If
-// `mixed_vendors`, the request's libraries for the other vendor are passed over.
+// Links what `module` needs from the request's libraries, then from the target's. With
+// `mixed_vendors`, the request's libraries for the other vendor are skipped.
 LogicalResult LinkUserLibraries(Session& session, llvm::Module& module, Backend& backend,
                                 bool mixed_vendors, Locator& locator);
 

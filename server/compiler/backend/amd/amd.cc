@@ -36,7 +36,8 @@ bool AnyCall(const llvm::Module& module, llvm::function_ref<bool(const llvm::Cal
   });
 }
 
-// Whether the call gives one of AMD's instructions a modifier, which LLVM encodes unchecked.
+// Returns whether the call passes a nonzero immediate to an AMD intrinsic. Such an immediate can be
+// an instruction modifier, which LLVM encodes without checking it.
 bool SetsModifier(const llvm::CallBase& call) {
   return call.getCalledOperand()->getName().starts_with(kAmd.intrinsic_prefix) &&
          llvm::any_of(call.args(), [&](const llvm::Use& argument) {
@@ -45,11 +46,13 @@ bool SetsModifier(const llvm::CallBase& call) {
          });
 }
 
-// Only the assembler refuses instructions that the chip lacks, so it must see a piece whose author
-// can have chosen features or modifiers.
+// Only the assembler rejects instructions that the chip lacks. A piece must therefore go through it
+// if the input may have chosen its own features or modifiers.
 bool NeedsAssemblerChecks(const llvm::Module& module) {
   return AnyCall(module, SetsModifier) ||
-         llvm::any_of(module.getFunctionDefs(), [](const llvm::Function& function) { return function.hasFnAttribute("target-features"); });
+         llvm::any_of(module.getFunctionDefs(), [](const llvm::Function& function) {
+           return function.hasFnAttribute("target-features");
+         });
 }
 
 class AmdBackend : public Backend {
@@ -86,7 +89,8 @@ class AmdBackend : public Backend {
 
   LogicalResult LinkVendorLibraries(llvm::Module& module, Locator& locator) override {
     if (failed(LinkAmdLibraries(session_, module, controls_, machine, locator))) return failure();
-    // A function's own features replace the target's, and the libraries' name no wave size.
+    // A function's own features replace the target's, and library functions specify no wave size,
+    // so add it to them.
     const llvm::StringRef wave64 = "+wavefrontsize64";
     if (!llvm::StringRef(machine.features).contains(wave64)) return success();
     for (llvm::Function& function : module) {
@@ -103,7 +107,7 @@ class AmdBackend : public Backend {
   }
 
   llvm::Align AlignmentFor(const llvm::CallBase& call, uint64_t) const override {
-    // The loads that transpose, and those from global memory straight into shared.
+    // Transposing loads, and direct loads from global into shared memory, need 16 bytes.
     const llvm::StringRef name = call.getCalledOperand()->getName();
     return llvm::Align(name.contains(".tr") || name.contains(".lds") ? 16 : 1);
   }
@@ -141,8 +145,8 @@ class AmdBackend : public Backend {
     return std::move(*object);
   }
 
-  std::optional<llvm::StringSet<>> KernelsOfLikeObject(const std::string& bytes,
-                                                       const std::string& original) const override {
+  std::optional<llvm::StringSet<>> KernelsOfCompatibleObject(
+      const std::string& bytes, const std::string& original) const override {
     const std::optional<Object> object = IsSameKindOfElf(bytes, original, llvm::ELF::EF_AMDGPU_MACH)
                                              ? ReadHsaco(bytes, nullptr)
                                              : std::nullopt;
@@ -160,11 +164,13 @@ class AmdBackend : public Backend {
     return !has_assembly;
   }
 
-  // Writing the object directly saves printing the assembly and parsing it. A whole unit does not do
-  // that, because its table of local symbols, and so its file, would then differ from mlir-opt's.
+  // Writing the object directly avoids printing the assembly and parsing it again. A whole unit
+  // does not do this, because its local symbol table, and so its file, would then differ from
+  // mlir-opt's.
   FailureOr<Object> CompilePiece(llvm::Module& module, Locator& locator) override {
     if (!NeedsAssemblerChecks(module)) {
-      return Object{session_.workspace.NewGenerator(machine, llvm::CodeGenFileType::ObjectFile).Run(module)};
+      return Object{
+          session_.workspace.NewGenerator(machine, llvm::CodeGenFileType::ObjectFile).Run(module)};
     }
     const std::string assembly = GenerateCode(module);
     if (failed(session_.Enter(Step::kAssemble))) return failure();
@@ -187,7 +193,8 @@ class AmdBackend : public Backend {
   AmdControls controls_;
 };
 
-// The wave size that the code will have. Upstream's flag only configures the libraries.
+// Returns the wave size that the code will really have. The features decide it; upstream's wave64
+// flag only configures the device libraries.
 FailureOr<unsigned> FindWaveSize(ROCDLTargetAttr target, llvm::StringRef chip,
                                  const std::map<std::string, bool>& features,
                                  mlir::Location location) {
@@ -283,7 +290,7 @@ const std::vector<std::string>& AmdChips() {
     AMDGPU::fillValidArchListAMDGCN(all);
     auto* names = new std::vector<std::string>;
     for (const llvm::StringRef name : all) {
-      // The others are aliases, and chips from before the HSA runtime.
+      // Skip aliases, and chips that predate the HSA runtime.
       if (name.starts_with("gfx") && !name.starts_with("gfx6")) names->push_back(name.str());
     }
     return names;
@@ -347,7 +354,7 @@ std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute attrib
                            .unsafe_math = fast || target.hasUnsafeMath() || options.fast_math()});
   const int level = options.has_opt_level() ? static_cast<int>(options.opt_level()) : target.getO();
   backend->traits = &kAmd;
-  // One name for each chip, whatever its aliases, since policies filter by it.
+  // Use the chip's canonical name and not an alias, because policies match on the name.
   const std::string name = AMDGPU::getArchNameAMDGCN(AMDGPU::parseArchAMDGCN(chip)).str();
   backend->label = name + target.getChip().drop_front(chip.size()).str();
   backend->attribute =

@@ -14,11 +14,11 @@ extern const VendorTraits kAmd;
 // Every chip that LLVM can make code objects for.
 const std::vector<std::string>& AmdChips();
 
-// Whether `target` is a generic chip that stands for `chip`.
+// Returns whether `target` is a generic target, such as gfx9-generic, whose code runs on `chip`.
 bool AmdCodeRunsOn(llvm::StringRef target, llvm::StringRef chip);
 
-// `chip` may be a target ID, such as "gfx90a:xnack-". Gives null, and no error, for
-// an unknown chip.
+// `chip` may be a target ID, such as "gfx90a:xnack-". For an unknown chip, returns null without
+// emitting an error.
 mlir::Attribute AmdTargetForChip(Session& session, llvm::StringRef chip);
 
 std::unique_ptr<Backend> MakeAmdBackend(Session& session, mlir::Attribute target,

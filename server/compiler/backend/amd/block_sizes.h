@@ -1,4 +1,4 @@
-// The attributes by which a kernel in MLIR says what blocks it can run in.
+// The MLIR attributes with which a kernel declares its allowed block sizes.
 #ifndef KILN_SERVER_COMPILER_BACKEND_AMD_BLOCK_SIZES_H_
 #define KILN_SERVER_COMPILER_BACKEND_AMD_BLOCK_SIZES_H_
 
@@ -8,8 +8,8 @@ namespace kiln {
 
 BlockSizes DeclaredAmdBlockSizes(mlir::Operation* kernel);
 
-// A kernel that declares no limit allows only 256 threads. This raises that to the size that
-// the kernel requires or, if it requires none, to `threads`.
+// By default, a kernel that declares no limit allows only 256 threads. This raises the limit to the
+// kernel's required size or, if it has none, to `threads`.
 void AllowAmdBlockSize(mlir::Operation* function, int64_t threads);
 
 }  // namespace kiln

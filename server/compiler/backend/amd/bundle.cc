@@ -11,10 +11,11 @@ namespace ELF = llvm::ELF;
 constexpr llvm::StringLiteral kMagic = "__CLANG_OFFLOAD_BUNDLE__";
 // A bundle must have an entry for the host, which HIP leaves empty.
 constexpr char kHostId[] = "host-x86_64-unknown-linux-gnu-";
-// As HIP's compiler aligns code objects.
+// The alignment that HIP's compiler gives to code objects.
 constexpr uint64_t kAlignment = 4096;
 
-// The modes come from the object, since the IR can have settled some that the target leaves open.
+// Returns the ID of a part's bundle entry. The xnack and sramecc modes are read from the object,
+// because the IR may have set a mode that the target leaves open.
 std::string EntryId(const task::BundlePart& part) {
   const std::optional<Elf> elf = OpenElf(part.object());
   const uint32_t flags = elf ? elf->getPlatformFlags() : 0;

@@ -37,7 +37,8 @@ void RaiseFigures(const Descriptor& descriptor, llvm::StringRef chip, v1::Kernel
     return (descriptor.kernel_code_properties & property) != 0;
   };
   const bool wave32 = has(amdhsa::KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32);
-  // The count leaves out the last block, of which at least one register is used.
+  // The field holds the number of blocks minus one. At least one register of the last block is
+  // used.
   const uint64_t full_blocks = AMDHSA_BITS_GET(
       descriptor.compute_pgm_rsrc1, amdhsa::COMPUTE_PGM_RSRC1_GRANULATED_WORKITEM_VGPR_COUNT);
   if (full_blocks > 0)
@@ -50,7 +51,8 @@ void RaiseFigures(const Descriptor& descriptor, llvm::StringRef chip, v1::Kernel
   report.set_shared_bytes(
       std::max<uint64_t>(report.shared_bytes(), descriptor.group_segment_fixed_size));
   report.set_subgroup_size(wave32 ? 32 : 64);
-  // Dynamic shared memory is just the addresses past the static part, and leaves no mark.
+  // Dynamic shared memory is just the addresses after the static part, so its use cannot be
+  // detected in the object.
   if (!report.uses_dynamic_shared()) report.add_unknown_figures("uses_dynamic_shared");
 }
 

@@ -5,9 +5,10 @@
 
 namespace kiln {
 
-// For an object from assembly that the user or a hook wrote, whose metadata can say anything. The
-// hardware goes by each kernel's descriptor, so this raises the reports to what those allot, and
-// refuses a descriptor that has no report, since no budget would see it.
+// Checks an object whose assembly was written by the user or a hook, so that its metadata cannot be
+// trusted. The hardware uses each kernel's descriptor instead, so this raises the figures in the
+// reports to what the descriptors allocate. It rejects a descriptor without a report, because that
+// kernel would escape all budgets.
 LogicalResult CheckStatedFigures(Object& object, llvm::StringRef chip, Locator& locator);
 
 }  // namespace kiln

@@ -28,7 +28,8 @@ void DefineControl(llvm::Module& module, llvm::StringRef name, uint64_t value, u
   control->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Local);
 }
 
-// ROCm's own number for the chip. It follows no one rule, and mlir-opt's rule is wrong.
+// Reads ROCm's number for the chip from the device libraries. The numbers follow no single formula,
+// and the one that mlir-opt uses is wrong.
 FailureOr<uint64_t> IsaVersion(Session& session, llvm::StringRef chip,
                                llvm::function_ref<mlir::Location()> place) {
   const std::string name = ("oclc_isa_version_" + chip.drop_front(3) + ".bc").str();
@@ -79,7 +80,8 @@ LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const Amd
     return success();
   }
 
-  // In upstream's order, used or not: at O0 they are part of the object's layout.
+  // Define the controls in upstream's order, even if they are unused, because at O0 they affect the
+  // object's layout.
   if (ocml) {
     DefineControl(module, "__oclc_finite_only_opt", controls.finite_only, 8);
     DefineControl(module, "__oclc_daz_opt", controls.flush_denormals, 8);

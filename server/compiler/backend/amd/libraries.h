@@ -17,8 +17,8 @@ struct AmdControls {
   bool unsafe_math;
 };
 
-// Links what `module` declares of ocml, ockl and opencl. A control constant that the
-// module defines itself stands.
+// Links the functions of ocml, ockl and opencl that `module` declares. If the module defines a
+// control constant itself, its value is kept.
 LogicalResult LinkAmdLibraries(Session& session, llvm::Module& module, const AmdControls& controls,
                                const MachineSpec& machine, Locator& locator);
 

@@ -65,7 +65,7 @@ void CountCallees(const llvm::Module& source, const llvm::StringMap<uint64_t>& s
     std::set<llvm::StringRef> unknown;
     for (const llvm::Function* callee : llvm::drop_begin(reached)) {
       if (callee->isDeclaration()) continue;
-      // A private function has no symbol.
+      // A private function has no symbol, so its size is unknown.
       if (!sizes.contains(callee->getName())) unknown.insert("code_bytes");
       report.set_code_bytes(report.code_bytes() + sizes.lookup(callee->getName()));
       if (report.stack_bytes() > 0) unknown.insert("spill_bytes");
@@ -103,7 +103,7 @@ NoteSection FindNoteSection(std::string& relocatable) {
 
 bool MergeMetadata(std::vector<std::string>& relocatables) {
   msgpack::Document merged;
-  // The lists of kernels are joined. All else is the same in every object.
+  // Concatenate the lists of kernels. All other entries are the same in every object.
   const auto merge = [](msgpack::DocNode* into, msgpack::DocNode, msgpack::DocNode key) {
     return key.isString() && key.getString() == "amdhsa.kernels"
                ? static_cast<int>(into->getArray().size())

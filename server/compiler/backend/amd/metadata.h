@@ -1,4 +1,4 @@
-// The note in which a code object describes its kernels.
+// Reads and merges the ELF note in which a code object describes its kernels.
 #ifndef KILN_SERVER_COMPILER_BACKEND_AMD_METADATA_H_
 #define KILN_SERVER_COMPILER_BACKEND_AMD_METADATA_H_
 
@@ -10,12 +10,14 @@
 
 namespace kiln {
 
-// With a report for each kernel that both the metadata and the symbols name. `source`, if not
-// null, says what each kernel calls. Gives nothing unless there is exactly one note of metadata.
+// Returns the object with a report for each kernel that appears in both the metadata and the symbol
+// table. `source`, if not null, is used to find each kernel's callees. Returns nullopt unless there
+// is exactly one metadata note.
 std::optional<Object> ReadHsaco(std::string hsaco, const llvm::Module* source);
 
-// The runtime reads only one note. This puts all the kernels into the first object's, and has
-// the linker drop the others. False if an object has anything else among its notes.
+// The runtime reads only one metadata note, so this moves all kernels into the first object's note
+// and marks the other notes for the linker to drop. Returns false if an object has any other kind
+// of note.
 bool MergeMetadata(std::vector<std::string>& relocatables);
 
 }  // namespace kiln

@@ -19,7 +19,7 @@ bool ChipHas(llvm::StringRef chip, unsigned feature) {
   return (AMDGPU::getArchAttrAMDGCN(AMDGPU::parseArchAMDGCN(chip)) & feature) != 0;
 }
 
-// '+', '-', or 0 if `features` does not name it.
+// Returns the sign of the feature `name` in `features`: '+', '-', or 0 if it is absent.
 char SignOf(llvm::StringRef features, llvm::StringRef name) {
   char sign = 0;
   for (const llvm::StringRef word : llvm::split(features, ',')) {
@@ -100,7 +100,7 @@ LogicalResult AdoptAmdSettings(const llvm::Module& module, unsigned wave_size, M
   return success();
 }
 
-// LLVM passes over these mistakes in silence, or reports them nowhere in particular.
+// LLVM ignores these mistakes, or reports them without a location.
 void CheckWorkGroupSizes(const llvm::Function& function, Locator& locator) {
   const auto error = [&] {
     return mlir::emitError(locator.OfSymbol(function.getName()))

@@ -22,13 +22,14 @@ LLD_HAS_DRIVER(elf)
 namespace kiln {
 namespace {
 
-// Gives the relocatable object, or nothing after an error. The text can include no file.
+// Returns the relocatable object, or an empty string after an error. The assembler gets an empty
+// file system, so the text cannot include files.
 std::string RunAssembler(const llvm::TargetMachine& machine, const std::string& assembly,
                          llvm::function_ref<void(const llvm::SMDiagnostic&)> report) {
   const llvm::Target& target = machine.getTarget();
   const llvm::Triple& triple = machine.getTargetTriple();
   const llvm::MCTargetOptions options;
-  // The parser changes it.
+  // Use a fresh subtarget, because the parser modifies it.
   const std::unique_ptr<llvm::MCSubtargetInfo> subtarget(target.createMCSubtargetInfo(
       triple, machine.getTargetCPU(), machine.getTargetFeatureString()));
   llvm::SourceMgr sources(llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>());
@@ -82,8 +83,8 @@ FailureOr<std::string> AssembleAmdgpu(Session& session, const std::string& assem
 }
 
 LinkResult LinkHsaco(Session& session, std::vector<std::string> relocatables) {
-  // lld has one global context.
-  static std::mutex turn;
+  // lld keeps its state in one global context, so only one thread may link at a time.
+  static std::mutex lld_mutex;
   static bool usable = true;
   Files files;
   std::vector<const char*> arguments = {
@@ -99,7 +100,7 @@ LinkResult LinkHsaco(Session& session, std::vector<std::string> relocatables) {
   llvm::raw_string_ostream log_stream(log);
   llvm::raw_string_ostream output(enclosure.out);
 
-  const std::lock_guard lock(turn);
+  const std::lock_guard lock(lld_mutex);
   if (!usable) {
     session.result().set_tainted(true);
     return {.log = "lld has crashed in this process; restart the server"};

@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-// Gives a relocatable object.
+// Returns a relocatable object.
 FailureOr<std::string> AssembleAmdgpu(Session& session, const std::string& assembly,
                                       const MachineSpec& machine, Locator& locator);
 

@@ -29,7 +29,7 @@ mlir::Attribute KeepCodeObjectVersion(mlir::Attribute requested, mlir::ArrayAttr
   llvm::StringRef abi;
   for (const ROCDLTargetAttr each : TargetsLike<ROCDLTargetAttr>(target.getChip(), own))
     abi = std::max(abi, each.getAbi());
-  // Generic chips came with version 6.
+  // Generic chips need version 6, so they keep the default.
   if (abi.empty() || target.getChip().contains("generic")) return target;
   return ROCDLTargetAttr::get(target.getContext(), target.getO(), target.getTriple(),
                               target.getChip(), target.getFeatures(), abi);
@@ -53,12 +53,13 @@ void SettleModuleAbi(Session& session, llvm::Module& module, llvm::StringRef chi
       llvm::mdconst::dyn_extract_or_null<llvm::ConstantInt>(module.getModuleFlag(kAbiFlag));
   const uint64_t own = flag != nullptr ? flag->getLimitedValue() : abi;
   const bool is_requested = session.options().code_object_version() != 0;
-  // A target has the default ABI unless it says otherwise, so the module's choice counts for more.
+  // A target with the default ABI may simply not have specified one, so the module's flag takes
+  // precedence.
   if (!is_requested && abi == kDefaultAbi) {
     if (succeeded(CheckAbi(chip, own, session.location))) abi = own;
   } else if (own != abi && !(is_requested && own >= 500 && abi >= 500)) {
-    // Versions 5 and 6 lay out the hidden parameters alike. Version 4 does not, and the IR can have
-    // their offsets written into it.
+    // Versions 5 and 6 have the same layout of hidden parameters, so a request may switch between
+    // them. Version 4 differs, and the IR may have the offsets hard-coded.
     mlir::emitError(session.location)
         << "the " << (is_requested ? "requested" : "target's") << " ABI is " << abi
         << ", and the module's " << kAbiFlag << " is " << own;

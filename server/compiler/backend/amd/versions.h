@@ -1,4 +1,4 @@
-// AMD's code object versions. LLVM and MLIR call one an ABI, and write version 6 as 600.
+// AMD's code object versions. LLVM and MLIR call the version an "ABI", and write version 6 as 600.
 #ifndef KILN_SERVER_COMPILER_BACKEND_AMD_VERSIONS_H_
 #define KILN_SERVER_COMPILER_BACKEND_AMD_VERSIONS_H_
 
@@ -11,7 +11,7 @@ namespace kiln {
 // See `KeepVersions`.
 mlir::Attribute KeepCodeObjectVersion(mlir::Attribute requested, mlir::ArrayAttr own);
 
-// The request's ABI, or else the target's.
+// Returns the ABI that the request asks for, or else the target's.
 FailureOr<unsigned> ChooseAbi(Session& session, mlir::ROCDL::ROCDLTargetAttr target,
                               llvm::StringRef chip, mlir::Location location);
 

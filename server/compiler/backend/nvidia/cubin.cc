@@ -7,11 +7,12 @@
 namespace kiln {
 namespace {
 
-// Marks a kernel among the symbols of functions.
+// The bit of a function symbol's `st_other` that marks it as a kernel.
 constexpr uint8_t kEntryPoint = 0x10;
 
-// A section ".nv.info.KERNEL" is a list of records. Each starts with a byte for its format, a byte
-// for its kind, and two bytes that are either its value or, in this format, the size of its value.
+// A section ".nv.info.KERNEL" is a list of records. Each starts with a format byte, a kind byte and
+// a two-byte field. That field is normally the record's value, but in the format `kSizedFormat` it
+// is the size of the value that follows.
 constexpr uint8_t kSizedFormat = 4;
 
 // The kinds that cuobjdump calls EIATTR_MAX_THREADS, EIATTR_REQNTID, EIATTR_KPARAM_INFO and

@@ -1,4 +1,4 @@
-// What a cubin says of its kernels.
+// Reads the kernels' properties from a cubin.
 #ifndef KILN_SERVER_COMPILER_BACKEND_NVIDIA_CUBIN_H_
 #define KILN_SERVER_COMPILER_BACKEND_NVIDIA_CUBIN_H_
 
@@ -11,8 +11,8 @@ namespace kiln {
 
 inline constexpr uint32_t kWarpSize = 32;
 
-// A report for each kernel, with its name, the size of its code, the places of its parameters and
-// the block size that it declares.
+// Returns a report for each kernel, with its name, its code size, the offsets and sizes of its
+// parameters, and the block size that it declares.
 std::vector<v1::KernelReport> ReadCubinKernels(const std::string& cubin);
 
 }  // namespace kiln

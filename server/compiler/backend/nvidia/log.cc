@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kMaxMessages = 100;
 
-// The number before `unit` in `line`, if it has one.
+// Returns the number that precedes `unit` in `line`, if there is one.
 std::optional<uint64_t> Figure(llvm::StringRef line, llvm::StringRef unit) {
   uint64_t value = 0;
   const size_t end = line.find(unit);
@@ -21,7 +21,7 @@ std::optional<uint64_t> Figure(llvm::StringRef line, llvm::StringRef unit) {
   return value;
 }
 
-// What the log says of one function.
+// The figures that the assembler's log reports for one function.
 struct Figures {
   std::optional<uint64_t> frame;
   std::optional<uint64_t> spills;
@@ -31,21 +31,23 @@ struct Figures {
   uint64_t whole_stack = 0;
 };
 
-// A block's warps are spread over four files of 16,384 registers, which a thread takes in eights.
+// Returns the largest block that can run with this many registers per thread. A block's warps are
+// spread over four register files of 16,384 registers each, and a thread's registers are allocated
+// in multiples of eight.
 uint32_t MaxThreadsWith(uint64_t registers) {
   const uint64_t for_each_warp = kWarpSize * llvm::alignTo(std::max<uint64_t>(registers, 1), 8);
   return 4 * (16384 / for_each_warp) * kWarpSize;
 }
 
-// What a kernel reaches, from its IR if it has any, and else from the PTX.
-class Reaches {
+// Finds what a kernel can call, from the IR if it is available, and otherwise from the PTX.
+class ReachFinder {
  public:
-  explicit Reaches(const PtxSource& source) : source_(source) {}
+  explicit ReachFinder(const PtxSource& source) : source_(source) {}
 
   PtxReach Of(const std::string& name) {
     const llvm::Function* kernel =
         source_.module != nullptr ? source_.module->getFunction(name) : nullptr;
-    // One that inline assembly defines is not in the module.
+    // A kernel that is defined by inline assembly is not in the module.
     if (kernel == nullptr) {
       if (!ptx_calls_) ptx_calls_.emplace(source_.ptx);
       return ptx_calls_->From(name);
@@ -113,7 +115,7 @@ void ReadKernelReports(llvm::StringRef log, const PtxSource& source, Object& obj
     if (const llvm::StringRef name = line.split("Function properties for ").second; !name.empty()) {
       current = &figures[name.trim()];
     } else if (current != nullptr && line.contains(" bytes stack frame")) {
-      // A function is compiled again for each kernel that calls it.
+      // A function is compiled again for each kernel that calls it, so keep the largest figures.
       current->frame = std::max(current->frame, Figure(line, " bytes stack frame"));
       current->spills = std::max(current->spills, Figure(line, " bytes spill stores"));
     } else if (current != nullptr && line.contains(": Used ")) {
@@ -123,10 +125,10 @@ void ReadKernelReports(llvm::StringRef log, const PtxSource& source, Object& obj
     }
   }
   object.kernels = ReadCubinKernels(object.bytes);
-  Reaches reaches(source);
+  ReachFinder reach_finder(source);
   for (v1::KernelReport& report : object.kernels) {
     const Figures own = figures.lookup(report.name());
-    const PtxReach reach = reaches.Of(report.name());
+    const PtxReach reach = reach_finder.Of(report.name());
     uint64_t spills = own.spills.value_or(0);
     for (const std::string& callee : reach.callees)
       spills += figures.lookup(callee).spills.value_or(0);
@@ -138,7 +140,8 @@ void ReadKernelReports(llvm::StringRef log, const PtxSource& source, Object& obj
     report.set_uses_dynamic_shared(reach.uses_dynamic_shared);
     report.set_max_block_threads(
         std::min(report.max_block_threads(), MaxThreadsWith(report.registers())));
-    // In relocatable code, it is the linker that adds up what a kernel and its callees need.
+    // In relocatable code the figures are incomplete, because only the linker adds up what a kernel
+    // and its callees need.
     if (!own.frame || !own.spills || !own.registers || report.code_bytes() == 0 ||
         source.is_relocatable) {
       for (const char* figure :
@@ -152,10 +155,11 @@ void ReadKernelReports(llvm::StringRef log, const PtxSource& source, Object& obj
 std::string FiguresInLog(llvm::StringRef log) {
   std::string figures;
   for (llvm::StringRef line : llvm::split(log, '\n')) {
-    // The library marks a line that continues the one before. The program ptxas does not.
+    // The library puts this prefix on continuation lines. Remove it, because the ptxas program does
+    // not print it.
     line.consume_front("ptxas         . ");
     line = line.trim('\0');
-    // A time would make equal requests give different results.
+    // Drop the compile time, which would make identical requests return different results.
     if (!line.empty() && !HasDiagnostic(line) && !line.contains(": Compile time = "))
       figures.append(line).append("\n");
   }

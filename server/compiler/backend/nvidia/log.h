@@ -20,7 +20,7 @@ struct PtxSource {
   bool is_relocatable;
 };
 
-// Gives `object` a report for each of the kernels in its bytes.
+// Fills in `object.kernels`, with a report for each kernel in `object.bytes`.
 void ReadKernelReports(llvm::StringRef log, const PtxSource& source, Object& object);
 
 // See `v1::Output::assembler_log`.

@@ -27,12 +27,12 @@ using mlir::NVVM::NVVMTargetAttr;
 constexpr uint64_t kMaxStackBytes = 512 << 10;
 // With fewer kernels, the assembler's threads cost more than they save.
 constexpr size_t kMinKernelsForThreads = 8;
-// With threads it holds every kernel in memory at once, at over a megabyte each.
+// With threads, the assembler holds every kernel in memory at once, at over a megabyte each.
 constexpr size_t kMaxKernelsForThreads = 400;
 constexpr size_t kMaxBytesForThreads = size_t{4} << 20;
 constexpr char kLibdevice[] = "libdevice.10.bc";
 
-// What the driver supplies when it loads a cubin, with the type of each.
+// The functions that the driver provides when it loads a cubin, with their types.
 const llvm::StringMap<std::string>& DriverFunctions() {
   static const auto* const functions =
       new llvm::StringMap<std::string>{{"__assertfail", "void (ptr, ptr, i32, ptr, i64)"},
@@ -42,8 +42,8 @@ const llvm::StringMap<std::string>& DriverFunctions() {
   return *functions;
 }
 
-// A function's type as PTX sees it, where any pointer is 64 bits.
-std::string AsBits(std::string type) {
+// Returns a function's type as PTX sees it, where every pointer is a 64-bit integer.
+std::string WithPointersAsI64(std::string type) {
   static const RE2 pointer(R"(ptr( addrspace\(\d+\))?)");
   RE2::GlobalReplace(&type, pointer, "i64");
   return type;
@@ -68,15 +68,15 @@ class NvidiaBackend : public Backend {
   void AllowBlockSize(mlir::Operation*, int64_t) const override {}
 
   LogicalResult CheckLowered(mlir::Operation* module) const override {
-    const auto suits = [&](const std::string& chip) {
+    const auto is_valid_for = [&](const std::string& chip) {
       const mlir::ScopedDiagnosticHandler silence(&session_.context, [](mlir::Diagnostic&) {});
       return succeeded(NVVMTargetAttr::get(&session_.context, machine.opt_level, machine.triple,
                                            chip, machine.features)
                            .verifyTarget(module));
     };
-    if (suits(machine.chip)) return success();
+    if (is_valid_for(machine.chip)) return success();
     const std::string specific = machine.chip + "a";
-    const bool helps = llvm::is_contained(NvidiaChips(), specific) && suits(specific);
+    const bool helps = llvm::is_contained(NvidiaChips(), specific) && is_valid_for(specific);
     const mlir::ScopedDiagnosticHandler advice(&session_.context, [&](mlir::Diagnostic& error) {
       if (helps) error << "; use " << specific;
       return failure();
@@ -86,7 +86,8 @@ class NvidiaBackend : public Backend {
 
   LogicalResult AdoptSettings(const llvm::Module& module, Locator& locator) override {
     machine.short_pointers = module.getDataLayout().getPointerSizeInBits(kSharedSpace) == 32;
-    // An input in LLVM IR has no target to ask for a PTX version. Its functions do.
+    // An input in LLVM IR has no target attribute, so its PTX version comes from the features of
+    // its functions.
     if (locator.llvm_input == nullptr || !session_.options().ptx_version().empty())
       return success();
     unsigned wanted = 0;
@@ -110,7 +111,7 @@ class NvidiaBackend : public Backend {
       const llvm::Function* function = module.getFunction(name);
       if (function == nullptr || !function->isDeclaration() || function->use_empty()) continue;
       const std::string declared = Printed(*function->getFunctionType());
-      if (AsBits(declared) != AsBits(expected)) {
+      if (WithPointersAsI64(declared) != WithPointersAsI64(expected)) {
         return mlir::emitError(locator.OfUse(*function))
                << "'" << name << "' is declared as '" << declared << "', and the driver's is '"
                << expected << "'";
@@ -148,14 +149,14 @@ class NvidiaBackend : public Backend {
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
     // Assembly that comes with no IR is assembled just as ptxas would, on one thread.
     const size_t kernels = generated_from != nullptr ? KernelNames(*generated_from).size() : 0;
-    // The cubin notes the number of threads, so that must not depend on the server.
+    // The cubin records the number of threads, so that number must not depend on the server.
     const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
                           assembly.size() <= kMaxBytesForThreads && HasOnlyPerKernelFlags();
     return AssembleWith(threaded ? "--split-compile=4" : nullptr, assembly, locator);
   }
 
-  std::optional<llvm::StringSet<>> KernelsOfLikeObject(const std::string& bytes,
-                                                       const std::string& original) const override {
+  std::optional<llvm::StringSet<>> KernelsOfCompatibleObject(
+      const std::string& bytes, const std::string& original) const override {
     if (!IsSameKindOfElf(bytes, original, llvm::ELF::EF_CUDA_SM_MASK)) return std::nullopt;
     llvm::StringSet<> names;
     for (const v1::KernelReport& kernel : ReadCubinKernels(bytes)) names.insert(kernel.name());
@@ -163,7 +164,8 @@ class NvidiaBackend : public Backend {
   }
 
   bool CanDivide(const llvm::Module& module, task::Piece& piece) const override {
-    // The assembler's log is to be that of the whole module.
+    // With a verbose flag the client gets the assembler's log, which must describe the whole
+    // module.
     if (IsVerbose(flags_)) return false;
     // Dynamic shared memory changes how much is reserved for the module's other kernels.
     if (HasExternalVariables(module)) return false;
@@ -176,7 +178,8 @@ class NvidiaBackend : public Backend {
     return HasOnlyPerKernelFlags();
   }
 
-  // The flag -ewp gives the code of a whole program, in an object that can still be linked.
+  // With -ewp, the assembler generates the same code as for a whole program, but in an object that
+  // can still be linked.
   FailureOr<Object> CompilePiece(llvm::Module& module, Locator& locator) override {
     const std::string assembly = GenerateCode(module);
     if (failed(session_.Enter(Step::kAssemble))) return failure();
@@ -198,7 +201,7 @@ class NvidiaBackend : public Backend {
 
  private:
   // Only these flags are known to give a kernel the same code whether it is assembled with the
-  // others, apart from them, or on another thread. With -c, for one, threads change the code.
+  // other kernels, separately, or on another thread. With -c, for example, threads change the code.
   bool HasOnlyPerKernelFlags() const {
     return llvm::all_of(flags_that_change_code, [](llvm::StringRef flag) {
       return flag.contains("-maxrregcount=") || flag.contains("-fmad=");
@@ -249,7 +252,8 @@ class NvidiaBackend : public Backend {
   bool line_info_;
 };
 
-// The most that a block can opt in to, from the CUDA programming guide.
+// Returns the most shared memory that a block can opt in to, according to the CUDA programming
+// guide.
 int64_t SharedKibibytes(unsigned capability) {
   if (capability < 80) return capability == 75 ? 64 : capability >= 70 ? 96 : 48;
   if (capability == 80 || capability == 87) return 163;
@@ -275,8 +279,9 @@ FailureOr<std::vector<std::string>> CollectFlags(Session& session, NVVMTargetAtt
   return *std::move(checked);
 }
 
-// Newer chips can compile the PTX of an older one, unless that has a suffix such as "a". So if the
-// newest PTX has one, the fatbin also gets the newest that has none.
+// Builds a fatbin with all the cubins and the PTX of the newest chip. Later chips can compile that
+// PTX, unless its target has a suffix such as "a". In that case the fatbin also gets the newest PTX
+// whose target has no suffix.
 FailureOr<std::string> BundleCubins(Session& session, const BundleParts& parts) {
   std::vector<FatbinEntry> entries;
   FatbinEntry newest;

@@ -56,7 +56,8 @@ PtxCallGraph::PtxCallGraph(std::string_view ptx) {
 
 bool PtxCallGraph::HasUnboundedStack(Function& function) {
   if (function.has_unbounded_stack) return *function.has_unbounded_stack;
-  // To meet it again before the answer is known is to have found a cycle.
+  // Mark the function as unbounded while it is being visited: reaching it again means that there is
+  // a cycle.
   function.has_unbounded_stack = true;
   const bool is_unbounded = function.allocates_stack || function.calls_through_pointer ||
                             llvm::any_of(function.named, [&](std::string_view name) {

@@ -1,4 +1,4 @@
-// Who calls whom in PTX that comes with no IR, because the user or a hook wrote it.
+// The call graph of PTX that has no IR, because the user or a hook wrote it.
 #ifndef KILN_SERVER_COMPILER_BACKEND_NVIDIA_PTX_CALLS_H_
 #define KILN_SERVER_COMPILER_BACKEND_NVIDIA_PTX_CALLS_H_
 
@@ -10,14 +10,14 @@
 
 namespace kiln {
 
-// What a kernel needs, through all that it can call.
+// The properties of a kernel together with every function that it can call.
 struct PtxReach {
   std::vector<std::string> callees;
   bool has_unbounded_stack = false;
   bool uses_dynamic_shared = false;
 };
 
-// As in `CallGraph`, to name a function counts as calling it.
+// As in `CallGraph`, any reference to a function counts as a call.
 class PtxCallGraph {
  public:
   // `ptx` must outlive the graph.
@@ -36,7 +36,7 @@ class PtxCallGraph {
 
   bool HasUnboundedStack(Function& function);
 
-  // Those that are only declared too.
+  // Includes the functions that are only declared.
   std::map<std::string_view, Function> functions_;
   // The functions that are not kernels, any of which a call through a pointer could reach.
   std::vector<std::string_view> callable_;

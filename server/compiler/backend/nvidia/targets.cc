@@ -15,7 +15,7 @@ namespace {
 using mlir::NVVM::NVVMTargetAttr;
 
 constexpr char kTriple[] = "nvptx64-nvidia-cuda";
-// The version of CUDA 12.0, which every later release of CUDA 12 reads too.
+// The PTX version of CUDA 12.0, which every later release of CUDA 12 also reads.
 constexpr unsigned kCuda12Version = 80;
 
 const llvm::MCSubtargetInfo& Tables() {
@@ -29,7 +29,7 @@ std::string Dotted(unsigned version) {
   return std::to_string(version / 10) + "." + std::to_string(version % 10);
 }
 
-// 0 unless `text` is like "8.7".
+// Returns 0 unless `text` has the form "8.7".
 unsigned ParseVersion(const std::string& text) {
   static const RE2 dotted(R"((\d\d?)\.(\d))");
   unsigned major = 0;
@@ -46,7 +46,8 @@ const std::vector<unsigned>& KnownVersions() {
         versions->push_back(version);
     }
     llvm::sort(*versions);
-    // A build without the assembler keeps them all.
+    // Drop the versions that are too new for the assembler. A build without the assembler keeps
+    // them all.
     const auto newest = llvm::find_if(llvm::reverse(*versions), AssemblerKnowsPtx);
     if (newest != versions->rend()) versions->erase(newest.base(), versions->end());
     return versions;
@@ -54,7 +55,8 @@ const std::vector<unsigned>& KnownVersions() {
   return *known;
 }
 
-// The first version that has the chip. LLVM tells it only by writing it, when none is asked for.
+// Returns the oldest PTX version that supports the chip. LLVM has no API for this, but uses that
+// version when none is requested, so this compiles an empty module and reads its `.version`.
 unsigned OldestVersion(Workspace& workspace, llvm::StringRef chip) {
   static std::mutex mutex;
   static auto* const known = new llvm::StringMap<unsigned>;
@@ -115,7 +117,7 @@ const std::vector<std::string>& NvidiaChips() {
   static const auto* const chips = [] {
     auto* names = new std::vector<std::string>;
     for (const auto& chip : Tables().getAllProcessorDescriptions()) names->emplace_back(chip.Key);
-    // The oldest last, since of equally near names the first is suggested.
+    // Put the old chips last, because `DidYouMean` suggests the first of equally close names.
     llvm::sort(*names, [](llvm::StringRef a, llvm::StringRef b) {
       const auto is_old = [](llvm::StringRef chip) { return chip.compare_numeric("sm_75") < 0; };
       return is_old(a) != is_old(b) ? is_old(b) : a.compare_numeric(b) < 0;

@@ -27,7 +27,8 @@ AssemblerRun RunAssembler(const std::string& ptx, const std::vector<std::string>
   for (const std::string& flag : flags) arguments.push_back(flag.c_str());
   result.status = nvPTXCompilerCompile(handle, arguments.size(), arguments.data());
 
-  // A log's size leaves out its terminator, for which a std::string has room.
+  // The reported size of a log excludes its NUL terminator, but a std::string always has room for
+  // one.
   const auto fetch = [&](auto get_size, auto get) {
     size_t size = 0;
     std::string text;
@@ -55,7 +56,7 @@ std::string AssemblerVersion() {
 }
 
 std::string AssemblerRelease() {
-  // The library's interface leaves out the patch level, but each cubin notes it.
+  // The library's API does not report the patch level, but every cubin records it.
   const std::string cubin = RunAssembler(".version 7.8\n.target sm_90\n", {"-arch", "sm_90"}).cubin;
   const size_t start = cubin.find("Cuda compilation tools");
   if (start != std::string::npos) return cubin.substr(start, cubin.find('\0', start) - start);
@@ -65,7 +66,8 @@ std::string AssemblerRelease() {
 }
 
 bool AssemblerKnowsChip(const std::string& chip) {
-  // Options are read first, so a bad last one ends the run before any real work.
+  // The assembler checks its options in order, so the invalid last one ends the run after the chip
+  // has been checked and before any real work.
   return RunAssembler(" ", {"-arch", chip, "--no-such-flag"}).errors.find("'" + chip + "'") ==
          std::string::npos;
 }
@@ -79,7 +81,7 @@ bool AssemblerKnowsPtx(unsigned version) {
 FailureOr<Object> AssemblePtx(Session& session, const PtxSource& source,
                               const std::vector<std::string>& flags, Locator& locator) {
   const std::string& ptx = source.ptx;
-  // The reports come from what this flag prints.
+  // The kernel reports are built from the output of -v.
   std::vector<std::string> verbose = flags;
   if (!IsVerbose(flags)) verbose.emplace_back("-v");
   nvPTXCompileResult status = NVPTXCOMPILE_SUCCESS;
@@ -98,7 +100,8 @@ FailureOr<Object> AssemblePtx(Session& session, const PtxSource& source,
   }
   if (session.has_errors()) return failure();
   if (assembled.object().empty()) {
-    // It has found no fault in the input, so another run may succeed.
+    // The assembler failed without reporting an error in the input. Another run may succeed, so
+    // this result must not be cached.
     session.result().set_tainted(true);
     return mlir::emitError(session.location)
            << "nvPTXCompiler failed with code " << status << ": " << assembled.log();

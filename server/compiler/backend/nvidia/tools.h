@@ -24,7 +24,7 @@ bool AssemblerKnowsPtx(unsigned version);
 FailureOr<Object> AssemblePtx(Session& session, const PtxSource& source,
                               const std::vector<std::string>& flags, Locator& locator);
 
-// Gives nothing if the link fails.
+// Returns an empty string if the link fails.
 std::string LinkCubins(const std::string& chip, const std::vector<Object>& cubins);
 
 struct FatbinEntry {

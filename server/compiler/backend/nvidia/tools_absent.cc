@@ -1,4 +1,4 @@
-// Stands for tools.cc in a build without the CUDA toolkit.
+// Replaces tools.cc in a build without the CUDA toolkit.
 #include "server/compiler/backend/nvidia/tools.h"
 #include "server/compiler/backend/target_checks.h"
 
