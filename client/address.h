@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-// Where a server is, and how to speak to it.
+// A server's address, and the transport to use for it.
 struct Address {
   enum Kind { kOnDemand, kUnix, kPlaintext, kTls };
 
@@ -18,7 +18,7 @@ struct Address {
   bool loopback = true;
 };
 
-// Also refuses options that contradict each other or would expose a token.
+// Parses `options.server`. Also rejects options that contradict each other or would expose a token.
 absl::StatusOr<Address> ParseAddress(const ClientOptions& options);
 
 }  // namespace kiln

@@ -9,16 +9,15 @@
 
 namespace kiln {
 
-// Adds the files that a server asks for to `request`, and returns an error for each
-// that it cannot or will not send. A file is sent only if the request's own input
-// names it and it holds LLVM IR, so that neither a server nor a module from
-// elsewhere can fetch other files.
+// Adds the files that a server asks for to `request`, and returns an error for each that it cannot
+// or will not send. A file is sent only if the request's input names it and it holds LLVM IR, so
+// that neither a malicious server nor an untrusted module can read other files.
 std::vector<v1::Diagnostic> AttachFiles(
     const google::protobuf::RepeatedPtrField<v1::MissingFile>& wanted,
     const std::filesystem::path& directory, v1::CompileRequest& request);
 
-// Whether a file may be attached. That takes more than `IsLlvmIr`, which only has to rule
-// out MLIR, and would let through any file that opens with ';', '@' or '$'.
+// Returns whether a file with this content may be attached. This is stricter than `IsLlvmIr`, which
+// only has to rule out MLIR, and so accepts any file that starts with ';', '@' or '$'.
 bool IsAttachable(std::string_view content);
 
 }  // namespace kiln

@@ -16,7 +16,7 @@ namespace {
 grpc::ChannelArguments Arguments() {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  // Finds a dead server during a compile that has no deadline.
+  // Keepalive pings detect a dead server during a compile that has no deadline.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -41,7 +41,7 @@ absl::Status ReadPem(const std::string& path, const std::string& label, std::str
 std::shared_ptr<grpc::Channel> ChannelOnSocket(Descriptor socket) {
   grpc::ChannelArguments arguments = Arguments();
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  // A local socket needs no pings to size its window.
+  // A local socket does not need the pings with which gRPC sizes its flow-control window.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
   return grpc::CreateCustomInsecureChannelFromFd("kilnd", socket.release(), arguments);
@@ -50,12 +50,14 @@ std::shared_ptr<grpc::Channel> ChannelOnSocket(Descriptor socket) {
 absl::StatusOr<std::shared_ptr<grpc::Channel>> ChannelToHost(const Address& address,
                                                              const ClientOptions& options) {
   grpc::ChannelArguments arguments = Arguments();
-  // `Connection` does the retrying, each time on a new channel that has no back-off to wait out.
+  // `Connection` does its own retrying. It uses a new channel each time, so that gRPC's
+  // reconnection back-off does not delay it.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Despite its name, this is how long connecting may take.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5'000);
-  // An HTTP proxy from the environment must not see plaintext, or be asked for loopback.
+  // Use an HTTP proxy from the environment only for TLS to a remote host. The proxy must not see
+  // plaintext, and cannot reach our loopback.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, address.kind == Address::kTls && !address.loopback);
   const std::string target = "dns:///" + address.target;
   if (address.kind != Address::kTls) {

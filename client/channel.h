@@ -14,8 +14,8 @@
 
 namespace kiln {
 
-// A channel on a connected socket. It never reconnects, and so is spared gRPC's
-// resolver, load balancer and proxy lookup.
+// Creates a channel on a connected socket. The channel never reconnects, so it avoids the startup
+// cost of gRPC's resolver, load balancer and proxy lookup.
 std::shared_ptr<grpc::Channel> ChannelOnSocket(Descriptor socket);
 
 // These two read the files in `options`, and fail with INVALID_ARGUMENT.

@@ -22,7 +22,8 @@
 namespace kiln {
 namespace {
 
-// The server reports a timeout itself. The client's deadline is for a dead server.
+// The server reports a timeout itself, so the client's deadline is this much later. It matters only
+// if the server is dead.
 constexpr double kTimeoutGraceSeconds = 5;
 constexpr double kQuerySeconds = 60;
 
@@ -42,7 +43,7 @@ std::string RoutingKey(const v1::CompileRequest& request) {
   return absl::StrCat(absl::Hex(hash, absl::kZeroPad16));
 }
 
-// Sends the request, and again for as long as the answer asks for more files.
+// Sends the request. While the server reports missing files, attaches them and sends it again.
 absl::StatusOr<Compilation> CompileOn(Connection& connection, v1::CompileMessage& message,
                                       const CallOptions& options) {
   v1::CompileRequest& request = *message.mutable_request();
@@ -145,7 +146,7 @@ absl::Status Client::ClearCache() {
 }
 
 absl::Status Client::Shutdown() {
-  // Only once: behind a proxy, a second attempt would stop a second replica.
+  // Never retry, because behind a proxy a second attempt would stop a second replica.
   Descriptor process;
   absl::Status status = server_->Call(
       {.seconds = kQuerySeconds, .once = true},

@@ -12,17 +12,17 @@ namespace {
 
 using Stream = grpc::ClientReaderWriter<v1::CompileMessage, v1::CompileResponse>;
 
-// Answers each hook call on a thread of its own, since the server's clock runs for
-// all that are open. The destructor stops them and waits.
+// Answers each hook call on a separate thread, because the server's time limit runs for all open
+// calls at once. The destructor asks the threads to stop, and waits for them.
 class HookAnswers {
  public:
   HookAnswers(Stream& stream, const CallOptions& options) : stream_(stream), options_(options) {}
   ~HookAnswers() { ended_.request_stop(); }
 
-  void Add(const v1::HookCall& piece) {
-    const auto [entry, first] = partial_.try_emplace(piece.id(), piece);
-    if (!first) entry->second.mutable_data()->append(piece.data());
-    if (piece.continued()) return;
+  void Add(const v1::HookCall& chunk) {
+    const auto [entry, first] = partial_.try_emplace(chunk.id(), chunk);
+    if (!first) entry->second.mutable_data()->append(chunk.data());
+    if (chunk.continued()) return;
     entry->second.set_continued(false);
     running_.remove_if([](const std::future<void>& answer) {
       return answer.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -49,16 +49,16 @@ class HookAnswers {
   std::list<std::future<void>> running_;  // Last, as its threads use the rest.
 };
 
-void AddPiece(v1::Output& piece, std::vector<v1::Output>& outputs) {
+void AddChunk(v1::Output& chunk, std::vector<v1::Output>& outputs) {
   if (outputs.empty() || !outputs.back().continued()) {
-    outputs.push_back(std::move(piece));
+    outputs.push_back(std::move(chunk));
     return;
   }
   v1::Output& output = outputs.back();
-  output.mutable_data()->append(piece.data());
-  output.mutable_kernels()->MergeFrom(piece.kernels());
-  output.mutable_assembler_log()->append(piece.assembler_log());
-  output.set_continued(piece.continued());
+  output.mutable_data()->append(chunk.data());
+  output.mutable_kernels()->MergeFrom(chunk.kernels());
+  output.mutable_assembler_log()->append(chunk.assembler_log());
+  output.set_continued(chunk.continued());
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ grpc::Status RunCompileCall(v1::Compiler::Stub& stub, grpc::ClientContext& conte
                             const v1::CompileMessage& request, const CallOptions& options,
                             Compilation& compilation) {
   compilation = {};
-  // The headers, the request and the end of the stream leave in one write.
+  // Corking sends the headers, the request and the end of the stream in one write.
   context.set_initial_metadata_corked(true);
   const std::unique_ptr<Stream> stream = stub.Compile(&context);
   grpc::WriteOptions write;
@@ -78,12 +78,13 @@ grpc::Status RunCompileCall(v1::Compiler::Stub& stub, grpc::ClientContext& conte
   {
     HookAnswers hooks(*stream, options);
     v1::CompileResponse response;
-    // An empty response announces a refusal, whose status follows when this side is closed.
+    // An empty response means that the server refuses the call. It sends the status once the client
+    // has closed its side of the stream.
     while (!response.has_result() && stream->Read(&response) && response.ByteSizeLong() > 0) {
       for (v1::Diagnostic& diagnostic : *response.mutable_diagnostics()) {
         compilation.diagnostics.push_back(std::move(diagnostic));
       }
-      for (v1::Output& piece : *response.mutable_outputs()) AddPiece(piece, outputs);
+      for (v1::Output& chunk : *response.mutable_outputs()) AddChunk(chunk, outputs);
       if (response.has_hook_call()) hooks.Add(response.hook_call());
     }
     compilation.result = std::move(*response.mutable_result());

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// One Compile call: sends `request`, answers hooks, and joins the pieces of the
-// response. Replaces `compilation`, which means nothing unless the status is OK.
+// Makes one Compile call: sends `request`, answers hook calls, and joins the chunks of the
+// response. Overwrites `compilation`, which is valid only if the status is OK.
 grpc::Status RunCompileCall(v1::Compiler::Stub& stub, grpc::ClientContext& context,
                             const v1::CompileMessage& request, const CallOptions& options,
                             Compilation& compilation);

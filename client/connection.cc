@@ -33,8 +33,8 @@ constexpr double kRetrySecondsIfBroken = 10;
 constexpr double kRetrySecondsIfNeverReached = 1;
 constexpr std::chrono::seconds kUnreachableFor{30};
 
-// How long a server whose queue is full asks its client to wait.
-std::optional<Seconds> BusyFor(const grpc::ClientContext& context) {
+// Returns how long a server whose queue is full has asked the client to wait, if it has.
+std::optional<Seconds> RetryDelay(const grpc::ClientContext& context) {
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto trailer = trailers.find("kiln-retry-after-ms");
   uint32_t ms = 0;
@@ -45,13 +45,14 @@ std::optional<Seconds> BusyFor(const grpc::ClientContext& context) {
   return Seconds(std::clamp(ms, 1U, 10'000U) / 1e3);
 }
 
-// Through a proxy, a replica's death shows as a reset stream, which has any of these codes.
+// Behind a proxy, the death of a replica resets the stream, which can produce any of these codes.
 bool IsConnectionFailure(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsInternal(status) || absl::IsCancelled(status) ||
          absl::IsUnknown(status);
 }
 
-// Sleeps for about `time`, so that clients refused together do not return together.
+// Sleeps for `time` plus random jitter, so that clients that were refused together do not all retry
+// together.
 void Pause(Seconds time, const std::stop_token& stop) {
   std::minstd_rand random(Clock::now().time_since_epoch().count());
   std::mutex mutex;
@@ -78,7 +79,7 @@ absl::Status Connection::Call(const CallPlan& plan, const Attempt& attempt) {
                              std::chrono::duration_cast<std::chrono::nanoseconds>(left));
       }
       if (!(*link)->token.empty()) context.AddMetadata("authorization", "Bearer " + (*link)->token);
-      // After a failure the key differs, to lead away from the replica that failed.
+      // Change the key after a failure, so that the proxy is likely to choose another replica.
       if (!plan.routing_key.empty()) {
         context.AddMetadata(
             "kiln-routing-key",
@@ -90,7 +91,8 @@ absl::Status Connection::Call(const CallPlan& plan, const Attempt& attempt) {
       if (plan.stop.stop_requested()) break;
       status = {static_cast<absl::StatusCode>(ended.error_code()), ended.error_message()};
 
-      if (const auto wait = absl::IsResourceExhausted(status) ? BusyFor(context) : std::nullopt) {
+      if (const auto wait =
+              absl::IsResourceExhausted(status) ? RetryDelay(context) : std::nullopt) {
         if (plan.seconds > 0 && *wait * 2 > left) return Explain(status);
         failures = 0;
         Pause(*wait, plan.stop);
@@ -98,15 +100,15 @@ absl::Status Connection::Call(const CallPlan& plan, const Attempt& attempt) {
       }
       reached |= (*link)->channel->GetState(false) != GRPC_CHANNEL_TRANSIENT_FAILURE &&
                  !IsSuspended((*link)->server_pid);
-      // The next link reads the token and the certificates again.
+      // Drop the link. Opening the next one reads the token and the certificates again.
       if (IsConnectionFailure(status) || absl::IsUnauthenticated(status)) Discard(*link);
     }
     if (!IsConnectionFailure(status)) return link.ok() ? Explain(status) : status;
 
     if (failures++ == 0) failing_since = Clock::now();
-    const Seconds patience(options_.retry_seconds.value_or(reached ? kRetrySecondsIfBroken
-                                                                   : kRetrySecondsIfNeverReached));
-    if (plan.once || Clock::now() - failing_since >= patience) {
+    const Seconds retry_period(options_.retry_seconds.value_or(
+        reached ? kRetrySecondsIfBroken : kRetrySecondsIfNeverReached));
+    if (plan.once || Clock::now() - failing_since >= retry_period) {
       const absl::Status explained = ExplainUnreachable(status, link.ok() ? link->get() : nullptr);
       const std::lock_guard lock(mutex_);
       unreachable_until_ = Clock::now() + kUnreachableFor;
@@ -156,7 +158,7 @@ absl::StatusOr<std::shared_ptr<Connection::Link>> Connection::Acquire(bool may_s
   return link_;
 }
 
-// Calls that are still on the link keep it alive.
+// Calls that are still using the link keep it alive.
 void Connection::Discard(const std::shared_ptr<Link>& link) {
   const std::lock_guard lock(mutex_);
   if (link_ == link) link_ = nullptr;
@@ -196,7 +198,7 @@ absl::Status Connection::Explain(const absl::Status& status) const {
   const auto because = [&](const std::string& what, const char* advice) {
     return absl::Status(status.code(), absl::StrCat(what, ": ", status.message(), advice));
   };
-  // The server's gRPC library refuses a large message itself, and in its own words.
+  // An oversized message is refused by the server's gRPC library, whose error is reworded here.
   if (uint64_t size = 0, limit = 0;
       absl::IsResourceExhausted(status) &&
       RE2::PartialMatch(std::string(status.message()), R"(larger than max \((\d+) vs\. (\d+)\))",

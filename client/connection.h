@@ -20,7 +20,7 @@
 namespace kiln {
 
 struct CallPlan {
-  // Bounds all attempts together. 0 is no bound.
+  // The time limit for all attempts together. 0 means no limit.
   double seconds = 0;
   std::stop_token stop;
   std::string routing_key;
@@ -36,14 +36,14 @@ class Connection {
   Connection(Address address, ClientOptions options)
       : address_(std::move(address)), options_(std::move(options)) {}
 
-  // Repeats `attempt` while the server is busy, and for a while if it is gone. An
-  // error names the server and says what to do.
+  // Runs `attempt`, and repeats it for as long as the server is busy, or for a limited time if the
+  // server is unreachable. An error names the server and says what to do.
   absl::Status Call(const CallPlan& plan, const Attempt& attempt);
 
   // Whether a call has given up on the server in the last half minute.
   bool RecentlyUnreachable() const;
 
-  // The server's process on the present Unix connection, or 0.
+  // The server's process id on the current Unix socket connection, or 0.
   pid_t server_pid() const;
 
   std::string name() const;
@@ -54,7 +54,7 @@ class Connection {
   absl::StatusOr<std::shared_ptr<Link>> Open(bool may_start) const;
   absl::StatusOr<std::shared_ptr<Link>> Acquire(bool may_start);
   void Discard(const std::shared_ptr<Link>& link);
-  // `link` is that of the last attempt, or null if it could not be opened.
+  // `link` is the link that the last attempt used, or null if none could be opened.
   absl::Status ExplainUnreachable(const absl::Status& status, const Link* link) const;
   absl::Status Explain(const absl::Status& status) const;
 

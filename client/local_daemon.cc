@@ -72,7 +72,8 @@ absl::StatusOr<UnixSocket> LocalDaemon::Connect() const {
   return StartAndConnect();
 }
 
-// The stamp is a symbolic link, which one system call writes or reads whole.
+// The stamp is stored as a symbolic link, because a link is written and read atomically, in one
+// system call.
 bool LocalDaemon::IsOutdated(pid_t pid) const {
   std::error_code ignored;
   const std::string stamp = fs::read_symlink(socket_ + ".stamp", ignored);
@@ -127,14 +128,15 @@ absl::StatusOr<UnixSocket> LocalDaemon::StartAndConnect() const {
       const pid_t peer = connected->peer;
       // A suspended daemon would not act on the signal. The caller reports it.
       if (exited.valid() || !IsOutdated(peer) || IsSuspended(peer)) return connected;
-      // It gives up the socket at once, and then finishes its work.
+      // On SIGTERM, the old daemon releases the socket at once, and then finishes its work.
       if (std::exchange(retired, peer) != peer) kill(peer, SIGTERM);
     } else if (exited.valid()) {
       if (exited.wait_for(0ms) == std::future_status::ready) return StartFailure(exited.get());
     } else if (!IsSocketOwned()) {
       const absl::StatusOr<pid_t> pid = Start();
       if (!pid.ok()) return pid.status();
-      // The thread stays, so that a long-lived client is left with no zombie.
+      // The thread reaps the daemon whenever it exits, so that a long-lived client is not left with
+      // a zombie.
       std::packaged_task<int(pid_t)> reap(WaitForChild);
       exited = reap.get_future();
       std::thread(std::move(reap), *pid).detach();

@@ -21,8 +21,8 @@ class LocalDaemon {
 
   const std::string& socket() const { return socket_; }
 
-  // Connects, after starting a daemon if there is none, or replacing one whose
-  // program has been rebuilt. A daemon that a person started is never replaced.
+  // Connects to the daemon. First starts one if there is none, or replaces one whose program has
+  // been rebuilt. A daemon that was started by hand is never replaced.
   absl::StatusOr<UnixSocket> Connect() const;
 
  private:

@@ -22,7 +22,7 @@ struct Token {
   NamedFile value;
 };
 
-// As much of MLIR's lexer as tells strings, words and comments apart.
+// A minimal MLIR lexer, which only distinguishes strings, words, punctuation and comments.
 class Lexer {
  public:
   explicit Lexer(std::string_view text) : text_(text) {}
@@ -90,16 +90,17 @@ class Lexer {
 };
 
 void Add(const NamedFile& file, std::map<std::string, NamedFile>& files) {
-  // The system would read such a name only up to the NUL.
+  // Skip a name with a NUL, which the system would truncate to the name of another file.
   if (file.path.find('\0') == std::string::npos) files.emplace(ToValidUtf8(file.path), file);
 }
 
-// The strings and the aliases in the value that comes next: one, or a list.
+// Returns the strings and aliases in the next value, which is a single one or a list of them.
 std::vector<Token> PeekValue(Lexer lexer) {
   Token token = lexer.Next();
   if (!token.Is('[')) return {token};
   std::vector<Token> elements;
-  // Any '=' is past the list, which also keeps the whole scan linear.
+  // A list cannot contain '='. Stopping there keeps the whole scan linear even if a list is never
+  // closed.
   for (; token.kind != Token::kEnd && !token.Is(']') && !token.Is('='); token = lexer.Next()) {
     if (token.kind != Token::kPunctuation) elements.push_back(token);
   }

@@ -1,4 +1,4 @@
-// Which files an MLIR module names, found without MLIR.
+// Finds the files that an MLIR module names, without linking MLIR.
 #ifndef KILN_CLIENT_NAMED_FILES_H_
 #define KILN_CLIENT_NAMED_FILES_H_
 
@@ -12,12 +12,12 @@ namespace kiln {
 struct NamedFile {
   // The name's bytes, which need not be UTF-8.
   std::string path;
-  // Where the name stands in a text, from 1. Both are 0 in bytecode.
+  // The name's position in the text, counted from 1. Both are 0 for bytecode.
   size_t line = 0;
   size_t column = 0;
 };
 
-// Each map is keyed by the name as a server gives it: in valid UTF-8.
+// Each map is keyed by the name as the server reports it, converted to valid UTF-8.
 struct NamedFiles {
   // From `link = [...]` and `omp.host_ir_filepath`.
   std::map<std::string, NamedFile> libraries;
@@ -26,8 +26,8 @@ struct NamedFiles {
   bool has_openmp = false;
 };
 
-// Reads text, outside its comments, or bytecode. Bytecode is not decoded far enough
-// to tell what each string is for, so with OpenMP all count as possible names.
+// Scans bytecode, or text outside its comments. Bytecode is not decoded far enough to tell what
+// each string is for, so in a module with OpenMP every string counts as a possible name.
 NamedFiles FindNamedFiles(std::string_view module);
 
 }  // namespace kiln

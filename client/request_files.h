@@ -14,7 +14,7 @@ namespace kiln {
 absl::Status AddLibraryFile(const std::string& name, const std::filesystem::path& directory,
                             v1::CompileRequest& request);
 
-// Adds a policy's hooks after those that the request has. Errors are as in `ReadPolicyFile`.
+// Appends a policy file's hooks to those in the request. Fails as `ReadPolicyFile` does.
 absl::Status AddPolicyFile(const std::filesystem::path& path, v1::CompileRequest& request);
 
 }  // namespace kiln

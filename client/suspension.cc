@@ -14,7 +14,8 @@ namespace kiln {
 
 bool IsSuspended(pid_t pid) {
   const std::string stat = ReadFile("/proc/" + std::to_string(pid) + "/stat").value_or("");
-  // The state follows the program's name, which can hold any character.
+  // The state follows the program's name, which is in parentheses but can contain any character, so
+  // search from the end.
   const size_t name_end = stat.rfind(')');
   if (name_end == std::string::npos) return false;
   const std::string state = stat.substr(name_end, 3);
@@ -22,7 +23,7 @@ bool IsSuspended(pid_t pid) {
 }
 
 std::jthread DisconnectWhenSuspended(const UnixSocket& socket) {
-  // gRPC owns the original, and may close it at any time.
+  // Use a copy of the descriptor, because gRPC owns the original and may close it at any time.
   Descriptor copy(fcntl(socket.fd.get(), F_DUPFD_CLOEXEC, 0));
   return std::jthread([copy = std::move(copy), pid = socket.peer](const std::stop_token& stop) {
     constexpr std::chrono::milliseconds kInterval{500};

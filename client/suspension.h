@@ -1,4 +1,5 @@
-// The kernel accepts connections for a suspended daemon, which then answers nothing.
+// Detects a suspended daemon. The kernel still accepts connections for it, so a client would
+// otherwise wait forever.
 #ifndef KILN_CLIENT_SUSPENSION_H_
 #define KILN_CLIENT_SUSPENSION_H_
 
@@ -13,8 +14,8 @@ namespace kiln {
 // Whether the process is held by SIGSTOP, Ctrl-Z or a debugger. False if that is unknown.
 bool IsSuspended(pid_t pid);
 
-// Breaks the connection if its peer stays suspended for about a second, so that the calls on
-// it fail. It watches until the thread is destroyed.
+// Returns a thread that watches the socket's peer until the thread object is destroyed. If the peer
+// stays suspended for about a second, the thread shuts the connection down, so that its calls fail.
 std::jthread DisconnectWhenSuspended(const UnixSocket& socket);
 
 }  // namespace kiln

@@ -87,7 +87,8 @@ absl::Status ApplyUpstreamOptions(const UpstreamOptions& upstream, v1::Options& 
   options.set_emit(v1::EMIT_MLIR);
   options.mutable_mlir()->set_object_format(format->second);
   options.mutable_mlir()->set_section(ToValidUtf8(upstream.section));
-  // No flag that the server allows has a space or a quote in it.
+  // This simple split is enough, because no flag that the server allows contains a space or a
+  // quote.
   const std::string flags = ToValidUtf8(upstream.opts);
   for (const absl::string_view flag :
        absl::StrSplit(flags, absl::ByAnyChar(" \t\r\n\"'"), absl::SkipEmpty())) {

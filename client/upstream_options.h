@@ -25,7 +25,7 @@ inline constexpr char kToolkitWarning[] = "toolkit= is ignored: the server's own
 absl::StatusOr<std::vector<std::string>> SplitOutsideQuotes(std::string_view text,
                                                             std::string_view separators);
 
-// `text` without the spaces, and one pair of quotes or braces, around it.
+// Returns `text` without the surrounding spaces and one surrounding pair of quotes or braces.
 std::string Unquote(const std::string& text);
 
 // Parses `key=value key={a value} l=a,b`, as mlir-opt does.

@@ -29,7 +29,8 @@ bool WriteAll(int fd, std::string_view data) {
 }
 
 bool ReadAll(int fd, size_t limit, std::string& content) {
-  // Growing by steps would copy a large file, and hold it twice for a moment.
+  // Reserve the whole size at once. Growing in steps would copy a large file, and briefly hold it
+  // twice.
   if (struct stat info{}; fstat(fd, &info) == 0 && S_ISREG(info.st_mode)) {
     content.reserve(content.size() + std::min<size_t>(info.st_size, limit));
   }

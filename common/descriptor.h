@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-// Owns a file descriptor, or a negative number.
+// Owns a file descriptor, and closes it when destroyed. A negative number means that there is none.
 class Descriptor {
  public:
   explicit Descriptor(int fd = -1) : fd_(fd) {}

@@ -17,7 +17,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
   return absl::ErrnoToStatus(error, "cannot read '" + path.string() + "'");
 }
 
-// Not by way of /dev/stdin, which cannot be opened if it is a socket.
+// This reads the descriptor directly, because /dev/stdin cannot be opened if it is a socket.
 absl::StatusOr<std::string> ReadStandardInput() {
   std::string content;
   if (ReadAll(STDIN_FILENO, content.max_size(), content)) return content;

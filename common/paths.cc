@@ -18,8 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whether the variable names a directory in which `socket` can be made. Values
-// outlive their use: `su` keeps another user's, and a build sandbox's can be too
+// Returns whether `socket` can be created under `directory`, the value of an environment variable.
+// Such a value is not always usable: `su` keeps another user's, and a build sandbox's can be too
 // long for a socket address.
 bool CanHold(const char* directory, const fs::path& socket) {
   return directory != nullptr && directory[0] == '/' &&

@@ -11,12 +11,12 @@ namespace kiln {
 // The running program, with symbolic links resolved.
 std::filesystem::path ExecutablePath();
 
-// The socket of this user's daemon for the installation whose programs are in
-// `bin_dir`. Each installation has a socket of its own, so that two never replace
-// each other's daemon.
+// Returns the socket of this user's daemon for the installation whose programs are in `bin_dir`.
+// Each installation has a separate socket, so that two installations never replace each other's
+// daemon.
 //
-// It lies in $XDG_RUNTIME_DIR/kiln, else in kiln-UID under $TMPDIR or /tmp. That
-// directory is created, and it is an error if another user could reach into it.
+// The socket is in $XDG_RUNTIME_DIR/kiln, or else in kiln-UID under $TMPDIR or /tmp. This creates
+// that directory, and fails if another user has access to it.
 absl::StatusOr<std::filesystem::path> DefaultSocketPath(
     const std::filesystem::path& bin_dir = ExecutablePath().parent_path());
 

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// A policy's pattern, compiled; check `ok()`. Each thread keeps its recent ones, since the
-// same policy comes with request after request.
+// Compiles a policy's regular expression. The caller must check `ok()`. Each thread caches its
+// recent patterns, because successive requests usually have the same policy.
 std::shared_ptr<const RE2> CompilePattern(const std::string& source);
 
 }  // namespace kiln

@@ -53,7 +53,7 @@ RuleKind KindOf(int field_number) {
   }
 }
 
-// Each of these returns what is wrong, or nothing.
+// Each of these returns a description of the problem, or an empty string if there is none.
 std::string CheckPattern(const std::string& field, const std::string& pattern) {
   if (pattern.empty()) return "";
   const auto compiled = CompilePattern(pattern);
@@ -124,7 +124,8 @@ absl::StatusOr<v1::Policy> ParsePolicy(std::string_view text, std::string_view n
   const auto error = [&](const std::string& rest) {
     return absl::InvalidArgumentError(std::string(name) + ":" + ToValidUtf8(rest));
   };
-  // A comment ends only at LF, so in a file with bare CRs it would hide every rule.
+  // Normalize the line endings. A comment ends only at LF, so in a file with bare CRs one comment
+  // would hide every rule after it.
   const std::string source =
       absl::StrReplaceAll(std::string(StripBom(text)), {{"\r\n", "\n"}, {"\r", "\n"}});
   if (source.find('\0') != std::string::npos) {

@@ -12,11 +12,11 @@ namespace kiln {
 // Whether this is an allowed flag that takes a value, either after `=` or as the next word.
 bool AssemblerFlagTakesValue(const std::string& name);
 
-// Splits `flags` at white space, and refuses any that is not on the allow list. Each flag that it
-// gives holds its own value. The functions below take flags in that form.
+// Splits `flags` at white space, and rejects any flag that is not on the allow list. In the result,
+// a flag and its value are one string, "NAME=VALUE". The functions below expect flags in that form.
 absl::StatusOr<std::vector<std::string>> CheckAssemblerFlags(const std::vector<std::string>& flags);
 
-// False only for a flag that concerns no more than what the assembler prints.
+// Returns false only for a flag that affects nothing but the assembler's messages.
 bool ChangesCode(const std::string& flag);
 
 bool IsVerbose(const std::vector<std::string>& flags);
@@ -24,7 +24,8 @@ bool IsVerbose(const std::vector<std::string>& flags);
 // Whether the object may leave symbols undefined, for a linker to resolve.
 bool MakesRelocatable(const std::vector<std::string>& flags);
 
-// Whether the flags decide the optimization level, so that giving another would conflict.
+// Whether the flags already set the optimization level, so that adding another level would
+// conflict.
 bool ChoosesOptLevel(const std::vector<std::string>& flags);
 
 }  // namespace kiln

@@ -19,7 +19,8 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const SpawnOptions
   const int count = static_cast<int>(options.descriptors.size());
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  // Copies above the final numbers, so that placing one does not overwrite another.
+  // First copy each descriptor to a number above the final ones, so that moving one into place
+  // cannot overwrite another.
   std::vector<Descriptor> copies;
   for (int i = 0; i < count; ++i) {
     copies.emplace_back(fcntl(options.descriptors[i], F_DUPFD_CLOEXEC, count));

@@ -11,13 +11,14 @@
 namespace kiln {
 
 struct SpawnOptions {
-  // The child gets these as 0, 1, 2... and no others.
+  // The child receives these as descriptors 0, 1, 2 and so on, and inherits no others.
   std::vector<int> descriptors;
-  // If empty, the working directory.
+  // The child's working directory. If empty, it is inherited.
   std::string directory;
   // The file to run, if that is not the command's first word.
   std::string program;
-  // Puts the child out of reach of signals for the parent's terminal or process group.
+  // Starts the child in a new session, so that it does not receive signals sent to the parent's
+  // terminal or process group.
   bool own_session = true;
   bool empty_environment = false;
   // The child starts with these blocked, and with the default action for every signal.
@@ -27,7 +28,7 @@ struct SpawnOptions {
 // Starts a program. PATH is not searched.
 absl::StatusOr<pid_t> Spawn(std::vector<std::string> command, const SpawnOptions& options);
 
-// Waits for a child, and gives its status as waitpid does.
+// Waits for a child, and returns its status in the format of waitpid.
 int WaitForChild(pid_t pid);
 
 // Such as "exited with status 3" or "was killed by signal SIGKILL (Killed)".

@@ -12,8 +12,8 @@ std::string_view StripBom(std::string_view text) {
 }
 
 std::string ToValidUtf8(std::string_view text, size_t max_bytes) {
-  // The library throws on a sequence that is cut short by the end of the text, so
-  // the text is given a last byte that completes none.
+  // The library throws if the text ends in the middle of a sequence. Appending an ASCII byte turns
+  // that into an ordinary invalid sequence.
   std::string kept(text.substr(0, max_bytes));
   kept += '.';
   std::string valid;

@@ -10,8 +10,8 @@ namespace kiln {
 // `text` without a leading UTF-8 byte order mark.
 std::string_view StripBom(std::string_view text);
 
-// `text` as a proto string can hold it: each invalid sequence becomes U+FFFD, and
-// what lies past `max_bytes` becomes "...".
+// Returns `text` as valid UTF-8, as a proto string requires. Each invalid sequence becomes U+FFFD,
+// and anything after `max_bytes` is replaced with "...".
 std::string ToValidUtf8(std::string_view text, size_t max_bytes = std::string::npos);
 
 }  // namespace kiln

@@ -1,6 +1,6 @@
-// A client can keep the host code's weights to itself, and send a placeholder for each (see
-// client/cli/weights/). Every placeholder has this marker in it, so that the server can
-// refuse to compile one as device code.
+// A client can leave the weights (large constants) of the host code out of its request, and send a
+// placeholder for each (see client/cli/weights/). Every placeholder contains this marker, so that
+// the server can refuse to compile one as device code.
 #ifndef KILN_COMMON_WEIGHT_MARKER_H_
 #define KILN_COMMON_WEIGHT_MARKER_H_
 
@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-// As it is written in MLIR text, and the bytes that those digits stand for in a blob.
+// The marker as hexadecimal digits in MLIR text, and as the raw bytes of a blob.
 inline constexpr std::string_view kWeightMarker = "6B696C6E2068656C642077656967687473";
 inline constexpr std::string_view kWeightMarkerBytes = "kiln held weights";
 

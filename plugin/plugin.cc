@@ -1,8 +1,8 @@
 // The pass kiln-module-to-binary, for mlir-opt --load-pass-plugin.
 //
-// It sends copies of the gpu.modules alone, and puts each gpu.binary that comes back
-// in its module's place. Host code is neither sent nor changed, so it can be in any
-// dialect, and editing it does not miss the cache.
+// It sends only copies of the gpu.modules, and replaces each module with the gpu.binary that comes
+// back. Host code is neither sent nor changed, so it can be in any dialect, and editing it does not
+// cause a cache miss.
 #include <dlfcn.h>
 
 #include <filesystem>
@@ -29,7 +29,8 @@ namespace {
 using mlir::gpu::BinaryOp;
 using mlir::gpu::GPUModuleOp;
 
-// The plugin is PREFIX/lib/libKilnPlugin.so. Empty, for the default, if it was moved.
+// Returns PREFIX/bin/kilnd, given that the plugin is PREFIX/lib/libKilnPlugin.so. If the plugin was
+// moved, returns an empty path, which selects the default daemon.
 std::filesystem::path InstalledDaemon() {
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(&InstalledDaemon), &self) == 0) return {};
@@ -49,13 +50,14 @@ std::vector<Op> Collect(mlir::Operation* root) {
   return found;
 }
 
-// Each copy gets a module of its own, since names can repeat in different scopes.
+// Each copy is wrapped in a separate builtin.module, because gpu.modules from different scopes can
+// have the same name.
 mlir::FailureOr<std::string> Serialize(mlir::Location location,
                                        const std::vector<GPUModuleOp>& modules) {
   mlir::OwningOpRef<mlir::ModuleOp> all = mlir::ModuleOp::create(location);
   for (GPUModuleOp module : modules) {
     mlir::ModuleOp scope = mlir::ModuleOp::create(module.getLoc());
-    // The nearest data layout around a gpu.module holds inside it too.
+    // Copy the nearest enclosing data layout, which also applies inside the gpu.module.
     constexpr llvm::StringLiteral kLayout = "dlti.dl_spec";
     mlir::Operation* outer = module->getParentOp();
     while (outer != nullptr && !outer->hasAttr(kLayout)) outer = outer->getParentOp();

@@ -48,7 +48,8 @@ absl::StatusOr<Compilation> CompileChunks(
   size_t lines_before = 0;
   for (const absl::string_view text :
        absl::StrSplit(absl::string_view(source.data(), source.size()), markers.input_marker)) {
-    // The comment at the end lets an empty chunk be an empty module, as it is for mlir-opt.
+    // The leading newlines preserve line numbers. The trailing comment makes an empty chunk an
+    // empty module, as in mlir-opt, rather than an error.
     std::string padded = std::string(lines_before, '\n') + std::string(text) + "//";
     lines_before += std::ranges::count(text, '\n');
     absl::StatusOr<Compilation> chunk = send(std::move(padded));

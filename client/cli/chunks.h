@@ -11,8 +11,8 @@
 
 namespace kiln::cli {
 
-// Compiles each chunk of `source` to MLIR text with `send`, and gives the results as one. A chunk
-// that fails does not stop the rest. Diagnostics have the lines of the whole source.
+// Compiles each chunk of `source` to MLIR text with `send`, and combines the results. A chunk that
+// fails does not stop the rest. Line numbers in diagnostics refer to the whole source.
 absl::StatusOr<Compilation> CompileChunks(
     std::string_view source, const SplitMarkers& markers,
     const std::function<absl::StatusOr<Compilation>(std::string)>& send);

@@ -33,13 +33,15 @@ std::string Overview() {
          "Without --server or KILN_SERVER, a private daemon is started on demand.\n";
 }
 
-// The app's own flags are ruled out first, which saves compiling the list of passes.
+// Check the app's own flags first, which usually avoids compiling the regular expression of allowed
+// passes.
 bool IsPassFlag(const CLI::App& app, const std::string& name) {
   return name.size() > 1 && app.get_option_no_throw("--" + name) == nullptr &&
          RE2::FullMatch(name, AllowedMlirPasses());
 }
 
-// mlir-opt takes any flag with one dash or two, and a pass with or without options.
+// Rewrites mlir-opt's spellings into ones that CLI11 can parse. mlir-opt accepts any flag with one
+// dash or two, and a pass with or without options.
 void RespellUpstreamFlags(const CLI::App& app, std::vector<std::string>& arguments) {
   for (size_t i = 0; i < arguments.size() && arguments[i] != "--"; ++i) {
     std::string& word = arguments[i];
@@ -75,7 +77,7 @@ void DeduceForm(const std::string& output, v1::Options& options) {
   }
 }
 
-// What is wrong with the flags taken together, or null.
+// Returns a description of a conflict between the flags, or null if there is none.
 const char* FindConflict(const Invocation& call) {
   const v1::Options& options = call.request.options();
   if (options.has_mlir() && options.emit() != v1::EMIT_MLIR) {

@@ -9,11 +9,12 @@
 
 namespace kiln::cli {
 
-// `arguments` are those after the program's name. Any error is one of usage.
+// `arguments` excludes the program's name. Every error is a usage error.
 absl::StatusOr<Invocation> ParseCommandLine(std::vector<std::string> arguments);
 
-// What can follow `previous` in a command line that starts with `subcommand`: commands,
-// flags or a flag's values. Nothing, where a file's name is wanted.
+// Returns the completions of `word` after `previous`, in a command line that starts with
+// `subcommand`: commands, flags or a flag's values. Returns an empty list where a file name is
+// expected.
 std::vector<std::string> Completions(const std::string& subcommand, const std::string& previous,
                                      const std::string& word);
 

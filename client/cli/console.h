@@ -9,12 +9,12 @@
 
 namespace kiln::cli {
 
-// `text` as valid UTF-8 with nothing that a terminal would act on: control
-// characters, other than newline and tab, become '?'.
+// Returns `text` as valid UTF-8 that is safe to print on a terminal: control characters, other than
+// newline and tab, become '?'.
 std::string Printable(std::string_view text);
 
-// All that a command prints. Thread-safe, and unbuffered. Callers pass what came
-// from users, files or servers through Printable.
+// Handles all output of a command. Thread-safe, and unbuffered. Callers must pass any text from
+// users, files or servers through `Printable`.
 class Console {
  public:
   enum Mode { kStandardStreams, kCapture };
@@ -33,7 +33,7 @@ class Console {
   bool colour() const { return colour_; }
   bool capturing() const { return mode_ == kCapture; }
 
-  // These two are for when the command has ended.
+  // Call these two only after the command has ended, since they take no lock.
   const std::string& captured() const { return captured_; }
   const absl::Status& output_status() const { return output_status_; }
 

@@ -32,7 +32,8 @@ absl::StatusOr<std::string> FormatDepfile(const std::vector<std::string>& target
   const std::set<std::string> distinct(prerequisites.begin(), prerequisites.end());
   std::string rules = absl::StrJoin(targets, " ", AppendEscaped) + ": " +
                       absl::StrJoin(distinct, " \\\n  ", AppendEscaped) + "\n";
-  // With a rule of its own, a file that has gone does not stop Make.
+  // Add an empty rule for each prerequisite, so that Make does not fail if the file is later
+  // deleted.
   for (const std::string& path : distinct) {
     AppendEscaped(&rules, path);
     rules += ":\n";

@@ -8,7 +8,7 @@
 
 namespace kiln::cli {
 
-// One rule, as Make, Ninja and CMake read it.
+// Formats a dependency rule in the syntax that Make, Ninja and CMake read.
 absl::StatusOr<std::string> FormatDepfile(const std::vector<std::string>& targets,
                                           const std::vector<std::string>& prerequisites);
 

@@ -22,8 +22,8 @@ namespace fs = std::filesystem;
 
 constexpr char kDiscard[] = "/dev/null";
 
-// "" for an empty part, else a dot and the part.
-std::string Dotted(std::string part) {
+// Returns a dot followed by `part` with its unsafe characters replaced, or "" if `part` is empty.
+std::string AsNameSuffix(std::string part) {
   const auto unsafe = [](char c) {
     return absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '.' && c != '-' && c != '+';
   };
@@ -31,7 +31,8 @@ std::string Dotted(std::string part) {
   return part.empty() ? part : "." + part;
 }
 
-// Ends a name that is cut with a hash of the whole, so that different ones stay so.
+// Truncates a name to `limit` bytes. A truncated name ends with a hash of the full name, so that
+// different names stay different.
 std::string Shortened(const std::string& name, size_t limit) {
   if (name.size() <= limit) return name;
   size_t kept = limit - 9;
@@ -50,7 +51,7 @@ absl::Status WouldOverwrite(const std::string& path) {
   return absl::InvalidArgumentError("'" + path + "' is an input; write to another file");
 }
 
-// Warns if the file's extension promises one kind of GPU code, and the object is of another.
+// Warns if the file's extension suggests a different kind of GPU code than the object contains.
 void WarnOfMisleadingName(const std::string& path, Compilation& compilation) {
   const std::string named = absl::AsciiStrToLower(fs::path(path).extension().string());
   if (!std::set<std::string>{".cubin", ".fatbin", ".ptx", ".hsaco", ".hipfb", ".spv"}.contains(
@@ -72,13 +73,13 @@ std::string StemOf(const std::string& input) {
 }
 
 std::string OutputName(const std::string& stem, const v1::Output& output, int number) {
-  std::string tail = Shortened(Dotted(output.target()), 64);
+  std::string tail = Shortened(AsNameSuffix(output.target()), 64);
   if (output.dump_stage() != v1::STAGE_UNSPECIFIED) {
-    tail += Dotted(absl::AsciiStrToLower(v1::Stage_Name(output.dump_stage())));
+    tail += AsNameSuffix(absl::AsciiStrToLower(v1::Stage_Name(output.dump_stage())));
   }
   if (number > 1) absl::StrAppend(&tail, "-", number);
-  tail += Shortened(Dotted(output.extension()), 16);
-  return Shortened(stem + Dotted(output.module()), NAME_MAX - tail.size()) + tail;
+  tail += Shortened(AsNameSuffix(output.extension()), 16);
+  return Shortened(stem + AsNameSuffix(output.module()), NAME_MAX - tail.size()) + tail;
 }
 
 Destination::Destination(const Invocation& invocation, const Session& session)
@@ -86,9 +87,9 @@ Destination::Destination(const Invocation& invocation, const Session& session)
   const std::string& output = invocation.output;
   std::error_code ignored;
   const fs::file_status status = fs::status(session.directory / output, ignored);
-  single_ = output == kStandardStream ||
-            (!output.empty() && !output.ends_with('/') && !fs::is_directory(status));
-  if (!single_) {
+  is_single_file_ = output == kStandardStream ||
+                    (!output.empty() && !output.ends_with('/') && !fs::is_directory(status));
+  if (!is_single_file_) {
     directory_ = output;
   } else if (!output.starts_with("/dev/")) {
     directory_ = fs::path(output).parent_path();
@@ -102,7 +103,7 @@ Destination::Destination(const Invocation& invocation, const Session& session)
 absl::Status Destination::Check() {
   const std::string& output = invocation_.output;
   if (IsProtected(invocation_.depfile)) return WouldOverwrite(invocation_.depfile);
-  if (!single_ || output == kDiscard) return absl::OkStatus();
+  if (!is_single_file_ || output == kDiscard) return absl::OkStatus();
   if (invocation_.inputs.size() > 1) return NeedsDirectory(output, "there are several inputs");
   if (output == invocation_.depfile) {
     return absl::InvalidArgumentError("-o and --depfile name the same file");
@@ -112,9 +113,10 @@ absl::Status Destination::Check() {
 
 bool Destination::NeedsBundle() const {
   const v1::CompileRequest& request = invocation_.request;
-  if (!single_ || invocation_.output == kDiscard || request.options().emit() != v1::EMIT_FATBIN)
+  if (!is_single_file_ || invocation_.output == kDiscard ||
+      request.options().emit() != v1::EMIT_FATBIN)
     return false;
-  // Without --target, it is the input that names the chips.
+  // Without --target, the input names the chips, so there may be several.
   return request.targets().empty() ? absl::EndsWithIgnoreCase(invocation_.output, ".fatbin")
                                    : request.targets_size() > 1;
 }
@@ -137,7 +139,7 @@ void Destination::Write(Job& job) {
   };
   job.dump_files = write(compilation.dumps, ClaimNames(compilation.dumps, job));
   if (job.status != kDone) return;
-  if (!single_) {
+  if (!is_single_file_) {
     job.object_files = write(compilation.objects, ClaimNames(compilation.objects, job));
   } else if (const absl::Status status = CheckSingleObject(compilation.objects); status.ok()) {
     WarnOfMisleadingName(invocation_.output, job.compilation);

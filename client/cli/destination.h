@@ -19,26 +19,27 @@
 
 namespace kiln::cli {
 
-// The first part of the names of an input's outputs.
+// Returns the STEM with which the names of an input's outputs start.
 std::string StemOf(const std::string& input);
 
-// STEM.MODULE.CHIP[.STAGE][-NUMBER].EXT, made safe and short enough for a file's name.
-// Number 1 is left out.
+// Returns STEM.MODULE.CHIP[.STAGE][-NUMBER].EXT, sanitized and shortened to be a valid file name.
+// NUMBER is omitted if it is 1.
 std::string OutputName(const std::string& stem, const v1::Output& output, int number);
 
-// Thread-safe.
+// Chooses the outputs' paths, and keeps them from overwriting an input or each other. Thread-safe.
 class Destination {
  public:
   Destination(const Invocation& invocation, const Session& session);
 
-  // Refuses a command line that is sure to need more than the one file it names, or
-  // to overwrite one that it reads.
+  // Rejects a command line that names one output file but is certain to need several, or that would
+  // overwrite one of its inputs.
   absl::Status Check();
 
-  // Whether fatbins for several chips may be asked for, and one file is to hold them all.
+  // Whether the single output file may have to hold fatbins for several chips, and so must be a
+  // bundle.
   bool NeedsBundle() const;
 
-  // Writes the job's dumps and objects, and records in it their paths or the failure.
+  // Writes the job's dumps and objects, and records their paths, or the failure, in the job.
   void Write(Job& job);
 
  private:
@@ -50,8 +51,8 @@ class Destination {
 
   const Invocation& invocation_;
   const Session& session_;
-  // -o names the one object.
-  bool single_ = false;
+  // Whether -o names a file for one object, rather than a directory.
+  bool is_single_file_ = false;
   // Where outputs with generated names go.
   std::filesystem::path directory_;
   std::mutex mutex_;

@@ -12,7 +12,8 @@
 namespace kiln::cli {
 namespace {
 
-// Generated code has lines of megabytes. This much is shown on each side of the caret.
+// How much of the source line is shown on each side of the caret. Generated code can have lines
+// that are megabytes long.
 constexpr size_t kContextBytes = 120;
 
 bool IsContinuation(char c) { return (c & 0xC0) == 0x80; }

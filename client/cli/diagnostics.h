@@ -8,8 +8,8 @@
 
 namespace kiln::cli {
 
-// A diagnostic as a compiler prints it. The line and a caret are shown only for a
-// location in the input, which is `name` and holds `source`: no other file is opened.
+// Formats a diagnostic as compilers usually do. The source line and a caret are shown only for a
+// location in the input, whose name is `name` and whose text is `source`. No other file is opened.
 std::string FormatDiagnostic(const v1::Diagnostic& diagnostic, const std::string& name,
                              std::string_view source, bool colour);
 

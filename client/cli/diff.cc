@@ -86,8 +86,9 @@ absl::StatusOr<Report> ReadReport(const std::filesystem::path& path) {
   return report;
 }
 
-// Pairs kernels of one name: first those from the same input, and then the rest in order, since
-// two checkouts give their inputs different paths.
+// Matches up the old and new kernels that share one name. Kernels from the same input are paired
+// first. The rest are paired in order, because the same input can have different paths in two
+// checkouts.
 std::vector<Change> Pair(const Name& name, const std::vector<Kernel>& before,
                          std::vector<Kernel> after) {
   std::vector<Change> pairs;

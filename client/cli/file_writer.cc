@@ -26,13 +26,15 @@ absl::Status WriteError(const fs::path& path) {
   return absl::ErrnoToStatus(error, "cannot write '" + path.string() + "'");
 }
 
-// The name to rename over, or nothing if `path` must be opened and written in place.
+// Follows symbolic links, and returns the path to rename the new file to. Returns nullopt if `path`
+// must instead be opened and written in place.
 std::optional<fs::path> ReplaceableName(fs::path path) {
   for (int links = 0; links < kMaxLinks; ++links) {
     std::error_code ignored;
     const fs::file_status status = fs::symlink_status(path, ignored);
     if (status.type() == fs::file_type::not_found || fs::is_regular_file(status)) return path;
-    // A link in /proc, where /dev/stdout leads, stands for an open file and not for a name.
+    // A link in /proc, such as the one behind /dev/stdout, refers to an open file and not to a
+    // path, so it must not be followed.
     struct statfs system{};
     if (!fs::is_symlink(status) ||
         (statfs(path.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC)) {
@@ -43,7 +45,8 @@ std::optional<fs::path> ReplaceableName(fs::path path) {
   return std::nullopt;
 }
 
-// Sets `temporary` only if it has made that file.
+// Creates a temporary file in the directory of `name`. Sets `temporary` to its path only on
+// success.
 Descriptor CreateBeside(const fs::path& name, fs::path& temporary) {
   static std::atomic<unsigned> counter = 0;
   while (true) {

@@ -17,8 +17,9 @@ struct FileToWrite {
   Content data;
 };
 
-// Replaces each file atomically, and none until all have been written beside their
-// places. A symbolic link is followed; a device or a FIFO is written to directly.
+// Replaces each file atomically. All data is first written to temporary files in the same
+// directories, and no file is replaced until that has succeeded. A symbolic link is followed; a
+// device or a FIFO is written to directly.
 absl::Status WriteFiles(const std::vector<FileToWrite>& files);
 
 }  // namespace kiln::cli

@@ -21,7 +21,8 @@ using Setter = std::function<void(const std::string&)>;
 template <typename T>
 using Choices = std::vector<std::pair<const char*, T>>;
 
-// A flag with one value. If it is repeated, `set` gets each, so the last one wins.
+// Adds a flag that takes one value. If the flag is repeated, `set` is called for each value in
+// order.
 CLI::Option* Value(CLI::App& app, const char* name, const std::string& type, const char* help,
                    Setter set) {
   const auto each = [set = std::move(set)](const CLI::results_t& values) {
@@ -33,11 +34,11 @@ CLI::Option* Value(CLI::App& app, const char* name, const std::string& type, con
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
-Setter Into(std::string& field) {
+Setter StoreIn(std::string& field) {
   return [&field](const std::string& value) { field = value; };
 }
 
-Setter Onto(std::vector<std::string>& list) {
+Setter AppendTo(std::vector<std::string>& list) {
   return [&list](const std::string& value) { list.push_back(value); };
 }
 
@@ -79,11 +80,11 @@ void AddServerFlags(CLI::App& app, Invocation& call) {
   ClientOptions& client = call.client;
   app.option_defaults()->group("Server");
   Value(app, "--server", "ADDRESS", "unix:PATH, HOST:PORT or tls://HOST:PORT [KILN_SERVER]",
-        Into(client.server));
-  Value(app, "--tls-ca", "FILE", "Authorities to trust [KILN_TLS_CA]", Into(client.tls_ca));
-  Value(app, "--tls-cert", "FILE", "Client certificate [KILN_TLS_CERT]", Into(client.tls_cert));
-  Value(app, "--tls-key", "FILE", "Its private key [KILN_TLS_KEY]", Into(client.tls_key));
-  Value(app, "--token-file", "FILE", "Bearer token [KILN_TOKEN_FILE]", Into(client.token_file));
+        StoreIn(client.server));
+  Value(app, "--tls-ca", "FILE", "Authorities to trust [KILN_TLS_CA]", StoreIn(client.tls_ca));
+  Value(app, "--tls-cert", "FILE", "Client certificate [KILN_TLS_CERT]", StoreIn(client.tls_cert));
+  Value(app, "--tls-key", "FILE", "Its private key [KILN_TLS_KEY]", StoreIn(client.tls_key));
+  Value(app, "--token-file", "FILE", "Bearer token [KILN_TOKEN_FILE]", StoreIn(client.token_file));
   Value(app, "--retry-for", "SECONDS", "How long to try again when a connection fails",
         [&](const std::string& word) { client.retry_seconds = Seconds("--retry-for", word); });
 }
@@ -102,7 +103,8 @@ void AddCodeFlags(CLI::App& app, Invocation& call) {
   Choice<int>(app, "-O", {{"0", 0}, {"1", 1}, {"2", 2}, {"3", 3}},
               "Optimization level; by default the target's, or 2",
               [&](int level) { options.set_opt_level(level); });
-  Value(app, "--link", "FILE", "Link this LLVM bitcode or IR; repeatable", Onto(call.libraries));
+  Value(app, "--link", "FILE", "Link this LLVM bitcode or IR; repeatable",
+        AppendTo(call.libraries));
   Flag(app, "--line-info", "Add line tables", [&] { options.set_line_info(true); });
   Flag(app, "--fast-math", "Allow inexact floating point", [&] { options.set_fast_math(true); });
   Flag(app, "--fp-contract", "Allow fused multiply-adds, as nvcc and Triton do",
@@ -134,7 +136,7 @@ void AddCodeFlags(CLI::App& app, Invocation& call) {
 
 void AddCheckFlags(CLI::App& app, Invocation& call) {
   app.option_defaults()->group("Checks and reports");
-  Value(app, "--policy", "FILE", "Apply this policy; repeatable", Onto(call.policies));
+  Value(app, "--policy", "FILE", "Apply this policy; repeatable", AppendTo(call.policies));
   Value(app, "--hook", "STAGE=COMMAND", "Pipe a stage's output through a shell command",
         [&](const std::string& word) {
           const size_t equals = word.find('=');
@@ -156,12 +158,12 @@ void AddCheckFlags(CLI::App& app, Invocation& call) {
   Flag(app, "--explain", "Show each cache key and what went into it",
        [&] { call.request.set_explain(true); });
   Flag(app, "--json", "Print a line of JSON for each input", [&] { call.json = true; });
-  Value(app, "--depfile", "FILE", "Write a Make rule of the files read", Into(call.depfile));
+  Value(app, "--depfile", "FILE", "Write a Make rule of the files read", StoreIn(call.depfile));
   Value(app, "--depfile-target", "NAME", "That rule's target, in place of the outputs",
-        Into(call.depfile_target));
+        StoreIn(call.depfile_target));
 }
 
-// What `compile` and `opt` share.
+// Adds the flags that `compile` and `opt` share.
 void AddRequestFlags(CLI::App& app, Invocation& call) {
   const auto mlir = [&call] { return call.request.mutable_options()->mutable_mlir(); };
   Flag(app, "--emit-bytecode", "Write MLIR as bytecode", [=] { mlir()->set_bytecode(true); });
@@ -188,12 +190,12 @@ void AddRequestFlags(CLI::App& app, Invocation& call) {
 void AddCompileFlags(CLI::App& app, Invocation& call) {
   v1::Options& options = *call.request.mutable_options();
   Value(app, "INPUT", "", "MLIR, LLVM IR, PTX or AMDGPU assembly; - is standard input",
-        Onto(call.inputs))
+        AppendTo(call.inputs))
       ->expected(1, -1)
       ->allow_extra_args()
       ->required();
   Value(app, "-o,--output", "PATH", "FILE or - for one output, DIR/ for any number",
-        Into(call.output));
+        StoreIn(call.output));
   Choices<v1::Emit> forms = {{"bin", v1::EMIT_BIN},      {"fatbin", v1::EMIT_FATBIN},
                              {"isa", v1::EMIT_ISA},      {"bitcode", v1::EMIT_BITCODE},
                              {"llvm", v1::EMIT_LLVM},    {"mlir", v1::EMIT_MLIR},
@@ -281,11 +283,11 @@ void AddOptFlags(CLI::App& app, Invocation& call) {
         })
       ->trigger_on_parse();
   Value(app, "--split-input-file", "[=MARKER]", "Compile each part between markers by itself",
-        Into(call.split.input_marker));
+        StoreIn(call.split.input_marker));
   Value(app, "--output-split-marker", "MARKER", "Write this between the parts",
-        Into(call.split.output_marker));
+        StoreIn(call.split.output_marker));
   AddUpstreamFlags(app, call);
-  Value(app, "-o,--output", "FILE", "By default standard output", Into(call.output));
+  Value(app, "-o,--output", "FILE", "By default standard output", StoreIn(call.output));
   AddRequestFlags(app, call);
 }
 

@@ -1,4 +1,4 @@
-// The flags of each subcommand. Only the one in use is ever built.
+// The flags of each subcommand. Only the flags of the subcommand in use are ever constructed.
 #ifndef KILN_CLIENT_CLI_FLAGS_H_
 #define KILN_CLIENT_CLI_FLAGS_H_
 

@@ -18,7 +18,7 @@
 namespace kiln::cli {
 namespace {
 
-// For a server that states no limit: the highest that any can have.
+// The reply limit for a server that states none. It is the highest limit that a server can have.
 constexpr size_t kMaxReplyBytes = size_t{1} << 30;
 constexpr size_t kMaxMessageBytes = 16 << 10;
 
@@ -47,15 +47,15 @@ size_t ReplyLimit(const v1::HookCall& call) {
                                      : std::min<size_t>(call.max_reply_bytes(), kMaxReplyBytes);
 }
 
-struct Finished {
+struct CommandResult {
   int wait_status = 0;
   std::string out;
   std::string err;
 };
 
-absl::StatusOr<Finished> Run(const std::string& command, const v1::HookCall& call,
-                             const std::string& input, const std::string& directory,
-                             const std::stop_token& stop) {
+absl::StatusOr<CommandResult> Run(const std::string& command, const v1::HookCall& call,
+                                  const std::string& input, const std::string& directory,
+                                  const std::stop_token& stop) {
   const Descriptor in(memfd_create("kiln-hook", MFD_CLOEXEC));
   Pipe out, err, lifeline;
   if (!in || !out.reader || !err.reader || !lifeline.reader || !WriteAll(in.get(), input) ||
@@ -83,7 +83,7 @@ absl::StatusOr<Finished> Run(const std::string& command, const v1::HookCall& cal
   auto message = std::async(std::launch::async, read, err.reader.get());
   const int wait_status = WaitForChild(*pid);
   kill.request_stop();
-  return Finished{wait_status, output.get(), message.get()};
+  return CommandResult{wait_status, output.get(), message.get()};
 }
 
 }  // namespace
@@ -94,7 +94,7 @@ v1::HookReply RunHookCommands(const std::vector<HookCommand>& hooks, const v1::H
   v1::HookReply reply;
   for (const HookCommand& hook : hooks) {
     if (hook.stage != call.stage()) continue;
-    absl::StatusOr<Finished> run =
+    absl::StatusOr<CommandResult> run =
         Run(hook.command, call, reply.has_replace() ? reply.replace() : call.data(),
             session.directory, stop);
     const std::string name = "the hook '" + hook.command + "' ";

@@ -10,9 +10,9 @@
 
 namespace kiln::cli {
 
-// Runs those of `hooks` that are for the call's stage, each on the output of the one
-// before. A command and all that it started are killed when it ends, when it prints
-// more than the server would take, when `stop` is requested, and when this process dies.
+// Runs the commands in `hooks` that are for the call's stage, each on the output of the previous
+// one. A command and all its child processes are killed when it exits, when it prints more than the
+// server accepts, when `stop` is requested, or when this process dies.
 v1::HookReply RunHookCommands(const std::vector<HookCommand>& hooks, const v1::HookCall& call,
                               const Session& session, const std::stop_token& stop);
 

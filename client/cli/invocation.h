@@ -25,7 +25,7 @@ struct HookCommand {
 inline constexpr char kDefaultSplitMarker[] = "// -----";
 
 struct SplitMarkers {
-  // If not empty, the input is cut wherever it has this.
+  // If not empty, the input is split at each occurrence of this marker.
   std::string input_marker;
   std::string output_marker = kDefaultSplitMarker;
 };
@@ -44,24 +44,26 @@ struct Invocation {
   bool json = false;
   std::vector<std::string> inputs;
 
-  // The rest is for kCompile, which `kiln opt` is too.
-  // What all inputs share, except what has to be read from files.
+  // The remaining fields are for kCompile, which covers both `kiln compile` and `kiln opt`.
+
+  // The parts of the request that all inputs share, except those that must be read from files.
   v1::CompileRequest request;
   std::vector<std::string> libraries;
   std::vector<std::string> policies;
   std::vector<v1::Stage> dumps;
   std::vector<HookCommand> hooks;
-  // Those given as flags of their own, in order. `ApplyPasses` puts them into the request.
+  // The passes that were given as separate flags, in order. `ApplyPasses` puts them into the
+  // request.
   std::vector<Pass> passes;
   SplitMarkers split;
   std::string output;
   std::string depfile;
   std::string depfile_target;
-  // Inputs in flight; 0 follows the size of the server's pool.
+  // How many inputs to compile at once. 0 chooses a number from the size of the server's pool.
   unsigned jobs = 0;
   bool report = false;
   bool timings = false;
-  // About the command line itself.
+  // Warnings about the command line itself.
   std::vector<std::string> warnings;
 };
 

@@ -9,10 +9,11 @@
 
 namespace kiln::cli {
 
-// A table of what the kernels use, and then how to launch each.
+// Returns a table of the resources that the kernels use, followed by how to launch each.
 std::string FormatKernels(const std::string& input, const std::vector<v1::Output>& objects);
 
-// That table for the objects that a rule or a hook rejected. Empty if there are none.
+// Returns the table of resources for the objects that a rule or a hook rejected, or an empty string
+// if there are none.
 std::string FormatRejected(const std::string& input, const v1::Result& result);
 
 }  // namespace kiln::cli

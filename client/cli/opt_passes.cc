@@ -21,7 +21,8 @@ struct Pipelines {
   std::vector<std::string> after;
 };
 
-// The outermost passes. A nested pipeline is one whose name is its whole text.
+// Returns the top-level passes. A nested pipeline is returned as one pass, with its whole text as
+// the name.
 absl::StatusOr<std::vector<Pass>> ParsePipeline(std::string text) {
   RE2::FullMatch(std::string(text), R"((?s)\s*(?:builtin\.module|any)\s*\((.*)\)\s*)", &text);
   const absl::StatusOr<std::vector<std::string>> items = SplitOutsideQuotes(text, ",");
@@ -43,7 +44,8 @@ absl::Status ApplyToBinary(const std::string& text, Invocation& call) {
   return ApplyUpstreamOptions(*upstream, *call.request.mutable_options());
 }
 
-// Every option of upstream's pipeline. One that is empty keeps the default of the pass it is for.
+// Parses the options of upstream's NVVM pipeline. An option that is left empty keeps the default of
+// the pass that it configures.
 absl::StatusOr<std::map<std::string, std::string>> ParseNvvmOptions(const std::string& text) {
   std::map<std::string, std::string> values = {{"allow-pattern-rollback", ""},
                                                {"cubin-chip", ""},
@@ -71,7 +73,8 @@ absl::StatusOr<std::map<std::string, std::string>> ParseNvvmOptions(const std::s
   return values;
 }
 
-// Kiln lowers the device code. The host code gets the passes that upstream's pipeline gives it.
+// Emulates upstream's NVVM pipeline: Kiln lowers the device code itself, and runs upstream's passes
+// on the host code.
 absl::Status ApplyNvvmPipeline(const std::string& text, v1::Options& options,
                                Pipelines& pipelines) {
   const auto values = ParseNvvmOptions(text);
@@ -86,7 +89,8 @@ absl::Status ApplyNvvmPipeline(const std::string& text, v1::Options& options,
   if (!absl::SimpleAtoi(values->at("index-bitwidth"), &index_bits)) {
     return absl::InvalidArgumentError("index-bitwidth must be 32 or 64");
   }
-  // Host and device must agree, also where one of Kiln's own flags has made the choice.
+  // Host and device code must use the same settings, including when one of Kiln's own flags chose
+  // them.
   if (bare_kernels) options.set_bare_pointers(true);
   if (options.index_bits() == 0) options.set_index_bits(index_bits);
 

@@ -10,8 +10,9 @@ namespace kiln::cli {
 inline constexpr char kToBinaryPass[] = "gpu-module-to-binary";
 inline constexpr char kNvvmPipeline[] = "gpu-lower-to-nvvm-pipeline";
 
-// Takes the passes of --pass-pipeline and then `call.passes`, of which one must be one of the two
-// above. The server runs those before it on the input, and those after it on the output.
+// Builds the request's pipelines from the passes of --pass-pipeline followed by `call.passes`. One
+// of them must be `kToBinaryPass` or `kNvvmPipeline`. The server runs the passes before that one on
+// the input, and the passes after it on the output.
 absl::Status ApplyPasses(Invocation& call);
 
 }  // namespace kiln::cli

@@ -9,9 +9,9 @@
 namespace kiln::cli {
 
 void SetUpShortLivedProcess() {
-  // Debian's Abseil checks every lock for cycles unless told not to.
+  // Debian's Abseil enables deadlock detection, which slows down every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // Each failure comes back as a status, which gRPC would also log in its own words.
+  // Silence gRPC's log. Every failure is returned as a status, so the log would only repeat it.
   if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
 }
 

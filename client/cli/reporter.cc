@@ -40,7 +40,7 @@ Reporter::Text Reporter::Render(const Job& job) {
     const bool shared = diagnostic.stage() == "connect" || diagnostic.stage() == "setup";
     const std::string formatted =
         FormatDiagnostic(diagnostic, shared ? "kiln" : job.name, job.source, console_.colour());
-    if (!shared || IsNews(formatted)) text.err += formatted;
+    if (!shared || IsFirstOccurrence(formatted)) text.err += formatted;
   }
   for (const v1::Output& object : job.compilation.objects)
     text.err += Printable(object.assembler_log());
@@ -54,9 +54,9 @@ Reporter::Text Reporter::Render(const Job& job) {
   return text;
 }
 
-bool Reporter::IsNews(const std::string& text) {
+bool Reporter::IsFirstOccurrence(const std::string& text) {
   const std::lock_guard lock(mutex_);
-  return said_.insert(text).second;
+  return shared_diagnostics_.insert(text).second;
 }
 
 }  // namespace kiln::cli

@@ -13,8 +13,8 @@
 
 namespace kiln::cli {
 
-// Prints what came of each input, in the order of the command line whatever the
-// order in which they finish, and keeps the progress line. Thread-safe.
+// Prints the result of each input in command-line order, regardless of the order in which they
+// finish, and updates the progress line. Thread-safe.
 class Reporter {
  public:
   Reporter(const Invocation& invocation, Console& console)
@@ -30,14 +30,14 @@ class Reporter {
   };
 
   Text Render(const Job& job);
-  bool IsNews(const std::string& text);
+  bool IsFirstOccurrence(const std::string& text);
 
   const Invocation& invocation_;
   Console& console_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::mutex mutex_;
   std::map<size_t, Text> waiting_;  // Guarded by mutex_, as is the rest.
-  std::set<std::string> said_;
+  std::set<std::string> shared_diagnostics_;
   size_t printed_ = 0;
   size_t failed_ = 0;
 };

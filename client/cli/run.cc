@@ -20,7 +20,7 @@
 namespace kiln::cli {
 namespace {
 
-// Replaces each @FILE with that file's lines, less the spaces at their ends.
+// Replaces each @FILE with that file's lines, without their trailing white space.
 absl::StatusOr<std::vector<std::string>> ExpandFiles(const std::vector<std::string>& arguments,
                                                      const std::filesystem::path& directory) {
   std::vector<std::string> expanded;
@@ -55,7 +55,8 @@ absl::StatusOr<Invocation> Parse(const std::vector<std::string>& arguments,
   return call;
 }
 
-// Only kilnd knows its toolchain, and it tells without starting a server.
+// Only kilnd knows the toolchain's versions, so this runs `kilnd --version`, which starts no
+// server.
 void PrintVersion(Console& console) {
   console.Out(std::string("kiln ") + kVersion + "\n");
   if (console.capturing()) return;

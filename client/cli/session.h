@@ -31,11 +31,11 @@ class ClientPool {
   std::vector<std::pair<ClientOptions, std::unique_ptr<Client>>> clients_;
 };
 
-// Where a command runs: in a process of its own, or as one request to a Bazel worker.
+// The environment that a command runs in: either its own process, or one request to a Bazel worker.
 struct Session {
   Console& console;
   ClientPool& clients;
-  // Relative paths start here; if empty, in the working directory.
+  // The base directory for relative paths. If empty, the working directory is used.
   std::filesystem::path directory;
   std::stop_token stop;
 };

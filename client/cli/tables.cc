@@ -13,7 +13,7 @@ namespace {
 using absl::StrCat;
 
 constexpr size_t kLineWidth = 80;
-// One mangled name must not push every row off the screen.
+// Limits a column's width, so that one long mangled name does not push every row off the screen.
 constexpr size_t kMaxPadding = 60;
 
 std::string Size(uint64_t bytes) {

@@ -1,4 +1,4 @@
-// The CLI's reports for people. Each is ready to print.
+// The CLI's human-readable reports. The Format functions return text that is safe to print.
 #ifndef KILN_CLIENT_CLI_TABLES_H_
 #define KILN_CLIENT_CLI_TABLES_H_
 
@@ -11,8 +11,8 @@ namespace kiln::cli {
 
 using Rows = std::vector<std::vector<std::string>>;
 
-// The first `text_columns` columns are aligned to the left, and the rest to the right. Unlike the
-// reports below, the result has yet to go through `Printable`.
+// Aligns the first `text_columns` columns to the left, and the rest to the right. Unlike the
+// reports below, the result must still be passed through `Printable`.
 std::string Table(const Rows& rows, size_t text_columns);
 
 // "disk" for the enumerator "CACHE_DISK".

@@ -47,7 +47,8 @@ absl::Status ServeBazel(const std::vector<std::string>& startup_arguments, Clien
     }
     const int id = request->request_id();
     if (request->cancel()) {
-      // The request itself answers, exactly once, whether or not this comes in time.
+      // A cancellation gets no response. The original request sends exactly one, whether or not it
+      // is cancelled in time.
       for (Running& each : running) {
         if (each.id == id) each.stop.request_stop();
       }

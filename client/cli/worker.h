@@ -9,12 +9,12 @@
 
 namespace kiln::cli {
 
-// Serves Bazel's worker protocol on the standard streams, until the input ends and
-// every request has its answer. A request's command line is `startup_arguments` and
-// then its own.
+// Serves Bazel's worker protocol on the standard streams, until the input ends and every request
+// has been answered. A request's command line is `startup_arguments` followed by the request's
+// arguments.
 //
-// This thread only reads, so that it sees a cancellation at once. Each request runs
-// on a thread of its own; Bazel bounds their number.
+// Threading: the calling thread only reads, so that it sees a cancellation at once. Each request
+// runs on a separate thread, and Bazel limits their number.
 absl::Status ServeBazel(const std::vector<std::string>& startup_arguments, ClientPool& clients);
 
 }  // namespace kiln::cli

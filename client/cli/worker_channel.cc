@@ -44,7 +44,8 @@ void WorkerChannel::Write(const WorkResponse& response) const {
   WriteAll(output_, bytes.view());
 }
 
-// Waits for no more input than it must, since Bazel waits for an answer.
+// Reads no more input than necessary, because Bazel may send nothing further until it has a
+// response.
 WorkerChannel::int_type WorkerChannel::Peek(size_t ahead) {
   while (static_cast<size_t>(egptr() - gptr()) <= ahead) {
     std::array<char, 1 << 16> block;
@@ -56,7 +57,8 @@ WorkerChannel::int_type WorkerChannel::Peek(size_t ahead) {
   return traits_type::to_int_type(gptr()[ahead]);
 }
 
-// A proto request of 123 bytes starts with "{\n" too. Only JSON goes on to a quoted word.
+// A binary request of 123 bytes also starts with "{\n", its length and first tag. So also look for
+// a quoted key, which only JSON has.
 bool WorkerChannel::StartsAsJson() {
   if (Peek(0) != '{') return false;
   size_t at = 1;

@@ -1,5 +1,5 @@
-// No flags library reads this syntax: ptxas has long names after one dash, as in `-arch=sm_90`,
-// beside values that are joined to a letter, as in `-O3`.
+// This parser is written by hand, because no flags library supports ptxas's syntax. It has both
+// long names after one dash, as in `-arch=sm_90`, and values joined to a letter, as in `-O3`.
 #include "client/ptxas/arguments.h"
 
 #include <algorithm>
@@ -18,28 +18,29 @@
 namespace kiln::ptxas {
 namespace {
 
-// Options files can name each other.
+// Options files can include each other, so limit their number to stop a cycle.
 constexpr int kMaxOptionsFiles = 100;
 
-// The options with a value that are dealt with here. The rest go to the server's assembler.
-enum class Own { kChip, kOutput, kLevel, kMachine, kThreads, kText, kOptionsFile };
+// The options with a value that kiln-ptxas handles itself. All others are passed to the server's
+// assembler.
+enum class LocalOption { kChip, kOutput, kLevel, kMachine, kThreads, kText, kOptionsFile };
 
-const std::map<std::string, Own>& OwnOptions() {
+const std::map<std::string, LocalOption>& LocalOptions() {
   static const auto* const options =
-      new std::map<std::string, Own>{{"--gpu-name", Own::kChip},
-                                     {"-arch", Own::kChip},
-                                     {"--output-file", Own::kOutput},
-                                     {"-o", Own::kOutput},
-                                     {"--opt-level", Own::kLevel},
-                                     {"-O", Own::kLevel},
-                                     {"--machine", Own::kMachine},
-                                     {"-m", Own::kMachine},
-                                     {"--split-compile", Own::kThreads},
-                                     {"-split-compile", Own::kThreads},
-                                     {"--input-as-string", Own::kText},
-                                     {"-ias", Own::kText},
-                                     {"--options-file", Own::kOptionsFile},
-                                     {"-optf", Own::kOptionsFile}};
+      new std::map<std::string, LocalOption>{{"--gpu-name", LocalOption::kChip},
+                                             {"-arch", LocalOption::kChip},
+                                             {"--output-file", LocalOption::kOutput},
+                                             {"-o", LocalOption::kOutput},
+                                             {"--opt-level", LocalOption::kLevel},
+                                             {"-O", LocalOption::kLevel},
+                                             {"--machine", LocalOption::kMachine},
+                                             {"-m", LocalOption::kMachine},
+                                             {"--split-compile", LocalOption::kThreads},
+                                             {"-split-compile", LocalOption::kThreads},
+                                             {"--input-as-string", LocalOption::kText},
+                                             {"-ias", LocalOption::kText},
+                                             {"--options-file", LocalOption::kOptionsFile},
+                                             {"-optf", LocalOption::kOptionsFile}};
   return *options;
 }
 
@@ -63,11 +64,11 @@ class Parser {
     options.set_emit(v1::EMIT_BIN);
     options.set_opt_level(level_.value_or(3));
     options.mutable_assembler_flags()->Add(flags->begin(), flags->end());
-    // Beside a flag such as -g, the server leaves the level to the assembler unless it is a flag
-    // too.
+    // With a flag such as -g, which implies a level, the server does not pass `opt_level` to the
+    // assembler. An explicit level must then be sent as a flag.
     if (level_ && ChoosesOptLevel(*flags))
       options.add_assembler_flags("-O" + std::to_string(*level_));
-    // A virtual chip asks only whether the PTX is valid.
+    // A virtual architecture only asks whether the PTX is valid, so nothing is written.
     if (chip_.starts_with("compute_")) {
       chip_.replace(0, chip_.find('_'), "sm");
       arguments_.output.clear();
@@ -95,14 +96,14 @@ class Parser {
     if (word.size() > 2 && (word[1] == 'O' || word[1] == 'm') && absl::ascii_isdigit(word[2]))
       word.insert(2, "=");
     const std::string name = word.substr(0, word.find('='));
-    const auto own = OwnOptions().find(name);
-    if (name == word && (own != OwnOptions().end() || AssemblerFlagTakesValue(name))) {
+    const auto local = LocalOptions().find(name);
+    if (name == word && (local != LocalOptions().end() || AssemblerFlagTakesValue(name))) {
       if (pending_.empty())
         return absl::InvalidArgumentError("Missing value for option '" + name + "'");
       word += "=" + TakeWord();
     }
-    if (own != OwnOptions().end())
-      return SetOwnOption(own->second, name, word.substr(name.size() + 1));
+    if (local != LocalOptions().end())
+      return SetLocalOption(local->second, name, word.substr(name.size() + 1));
     if (word == "--help" || word == "-h") {
       arguments_.wants_help = true;
     } else if (word == "--version" || word == "-V") {
@@ -113,7 +114,8 @@ class Parser {
     return absl::OkStatus();
   }
 
-  absl::Status SetOwnOption(Own option, const std::string& name, const std::string& value) {
+  absl::Status SetLocalOption(LocalOption option, const std::string& name,
+                              const std::string& value) {
     const auto check = [&](bool is_valid) {
       return is_valid ? absl::OkStatus()
                       : absl::InvalidArgumentError("Value '" + value +
@@ -122,31 +124,31 @@ class Parser {
     uint32_t number = 0;
     const bool is_number = absl::SimpleAtoi(value, &number);
     switch (option) {
-      case Own::kChip:
+      case LocalOption::kChip:
         chip_ = value;
         return check(value.starts_with("sm_") || value.starts_with("compute_"));
-      case Own::kOutput:
+      case LocalOption::kOutput:
         arguments_.output = value;
         return check(!value.empty());
-      case Own::kLevel:
+      case LocalOption::kLevel:
         level_ = number;
         return check(is_number && number <= 3);
-      case Own::kMachine:
+      case LocalOption::kMachine:
         return check(value == "64");
-      case Own::kThreads:
+      case LocalOption::kThreads:
         // The server decides how many threads its assembler gets.
         return check(is_number);
-      case Own::kText:
+      case LocalOption::kText:
         arguments_.input_text = value;
         ++input_count_;
         return absl::OkStatus();
-      case Own::kOptionsFile:
+      case LocalOption::kOptionsFile:
         return ReadOptionsFiles(value);
     }
     return absl::OkStatus();
   }
 
-  // Puts their words before those that are still to be read.
+  // Inserts the files' words before the arguments that are still to be parsed.
   absl::Status ReadOptionsFiles(const std::string& paths) {
     std::vector<std::string> words;
     for (const absl::string_view path : absl::StrSplit(paths, ',')) {

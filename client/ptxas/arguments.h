@@ -16,11 +16,11 @@ struct Arguments {
   bool wants_version = false;
   // A file, or "-" for standard input.
   std::string input;
-  // In place of `input`.
+  // PTX that was given on the command line, in place of `input`.
   std::optional<std::string> input_text;
   // Empty if the PTX is only to be checked.
   std::string output = "elf.o";
-  // All but the input.
+  // The request, complete except for its input.
   v1::CompileRequest request;
 };
 

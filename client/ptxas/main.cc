@@ -42,7 +42,7 @@ int PrintVersion(Client& client, Console& console) {
   if (!info.ok()) return Fatal(console, info.status().message());
   for (const v1::Vendor& vendor : info->toolchain().vendors()) {
     if (vendor.assembler_release().empty()) continue;
-    // Callers key their own caches by this text, so it changes whenever the output could.
+    // Callers use this text in their own cache keys, so it includes the toolchain's fingerprint.
     console.Out(cli::Printable(absl::StrCat(
         "ptxas: Kiln ", info->version(), ", with NVIDIA's Ptx optimizing assembler\n",
         vendor.assembler_release(), "\nBuild kiln_", info->toolchain().fingerprint(), "\n")));
@@ -71,10 +71,11 @@ int Assemble(Arguments arguments, Client& client, Console& console) {
                                     : arguments.input == "-" ? ReadStandardInput()
                                                              : ReadFile(arguments.input);
   if (!ptx.ok()) return Fatal(console, ptx.status().message());
-  // The server would compile IR too, where ptxas refuses it.
+  // The server would also accept IR, but ptxas rejects it.
   if (!IsAssembly(*ptx))
     return Fatal(console, "Missing .version directive at start of file '" + arguments.input + "'");
-  // Compilers give each input a new temporary name, which must not keep the request from hitting.
+  // Use a fixed name. Compilers give each input a new temporary name, which would make every
+  // request miss the cache.
   arguments.request.mutable_input()->set_name("input.ptx");
   arguments.request.mutable_input()->set_content(*std::move(ptx));
   const absl::StatusOr<Compilation> compilation = client.Compile(std::move(arguments.request));
@@ -100,7 +101,7 @@ int Main(const std::vector<std::string>& words) {
   absl::StatusOr<std::unique_ptr<Client>> created =
       Client::Create(ClientOptions::FromEnvironment());
   if (!created.ok()) return Fatal(console, created.status().message());
-  // The process ends here, so that the client is not shut down.
+  // Exit directly, because shutting the client down would be slow.
   _exit(arguments->wants_version ? PrintVersion(**created, console)
                                  : Assemble(*std::move(arguments), **created, console));
 }

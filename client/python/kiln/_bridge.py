@@ -25,7 +25,7 @@ class Bridge:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(None)
         with theirs:
-            # In a session of its own, it is out of the reach of a terminal's Ctrl-C.
+            # A new session keeps the process from receiving the terminal's Ctrl-C.
             self._process = subprocess.Popen(
                 [PROGRAM, "--python-bridge"],
                 stdin=theirs.fileno(),
@@ -68,7 +68,7 @@ class Bridge:
         self._socket.close()
 
     def disown(self) -> None:
-        """In the child of a fork, leaves the process to the parent."""
+        """Releases the process without ending it. A forked child calls this: the parent owns it."""
         os.close(self._socket.detach())
         self._process.returncode = 0
         # A thread of the parent may have held the reader's lock, so the reader is never closed.
@@ -81,14 +81,14 @@ class Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[Bridge] = []
-        # For each bridge that is lent, the token that its call can be cancelled by.
+        # Maps each bridge in use to the token that can cancel its call.
         self._busy: dict[Bridge, threading.Event | None] = {}
         _pools.add(self)
         weakref.finalize(self, _close_all, self._idle)
 
     @contextmanager
     def borrow(self, cancelled: threading.Event | None = None) -> Iterator[Bridge]:
-        """If the block raises, the bridge may be in mid-call, and is ended."""
+        """Lends a bridge. If the block raises, the bridge may be in mid-call, so it is closed."""
         with self._lock:
             if cancelled is not None and cancelled.is_set():
                 raise ServerError("the call was cancelled", "CANCELLED")

@@ -1,4 +1,4 @@
-"""The calls that a user makes."""
+"""The `Client` class, which makes the calls to the server."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from ._results import HookCall, Record, Reject, Result, ServerError, from_json
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-# Enough for the server's next jobs to be queued while results travel.
+# Calls beyond the number of workers, so that the server has work queued while results are in
+# transit.
 _SPARE_CALLS = 2
 
 
@@ -33,10 +34,10 @@ def _answer_hook(bridge: Bridge, hook: Hook, call: HookCall) -> None:
 
 
 class Client:
-    """A way to one server. Any number of threads can share it, and it survives a fork.
+    """A client for one server. Any number of threads can share it, and it survives a fork.
 
-    The arguments are the CLI's flags of the same names. Those that are None come from the same
-    environment variables, as they are when the client is first used.
+    The arguments match the CLI's flags of the same names. An argument that is None is taken from
+    the same environment variable as in the CLI, which is read when the client is first used.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""From Python's sources and options to the message that asks for a compile."""
+"""Builds the message that requests a compile from a Python source and its options."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class MlirModule(Protocol):
 Source = str | bytes | bytearray | memoryview | os.PathLike[str] | MlirModule
 FilePath = str | os.PathLike[str]
 Stage = Literal["mlir", "initial", "linked", "optimized", "isa", "object"]
-# Gives None to let the compile go on, or what is to replace the stage's output.
+# A hook returns None to let the compile continue, or a replacement for the stage's output.
 Hook = Callable[[HookCall], str | bytes | None]
 
 
@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
     """The keywords of a compile. Any other field of `Options` in kiln.proto is accepted too."""
 
     targets: str | Sequence[str]
-    # What diagnostics call the source.
+    # The source's name in diagnostics.
     name: str
     libraries: Sequence[FilePath]
     # A `str` is a policy's text, and a path is its file.
@@ -61,7 +61,7 @@ class Options(TypedDict, total=False):
     mlir: Mapping[str, Any]
 
 
-# What the names of each enum's values start with in kiln.proto.
+# The prefix of each enum's value names in kiln.proto.
 _ENUM_PREFIXES = {"emit": "EMIT_", "object_format": "EMIT_", "printf_runtime": "PRINTF_"}
 
 
