@@ -1,4 +1,4 @@
-"""Calls a daemon's gRPC API directly, for what the CLI hides or never does."""
+"""Calls a daemon's gRPC API directly, to test behavior that the CLI hides or never triggers."""
 
 import queue
 from collections.abc import Iterator
@@ -83,7 +83,7 @@ class Call:
         self._outbox.put(None)
 
     def hook_calls(self) -> Iterator[pb.HookCall]:
-        """Reads on, and stops at each whole hook call."""
+        """Reads responses, and yields each hook call once all its chunks have arrived."""
         data = b""
         for response in self.stream:
             self._reply.take(response)

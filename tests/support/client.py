@@ -1,4 +1,4 @@
-"""What the tests of the client side share."""
+"""Helpers that the client's tests share."""
 
 import os
 import re
@@ -27,7 +27,7 @@ def module(name: str = "m", kernel: str = "k", target: str = NVVM) -> str:
 
 
 def linking_module(library: str) -> str:
-    """A module whose kernel stores what `helper`, of the library that it names, returns."""
+    """A module that links `library`, and whose kernel stores the result of its `helper`."""
     target = NVVM.replace(">", f', link = ["{library}"]>')
     return f"""gpu.module @m [{target}] {{
   llvm.func @helper() -> i32
@@ -88,7 +88,7 @@ def package(generator: str, pattern: str, directory: Path) -> Path:
 
 @contextmanager
 def new_user(kiln: Path = KILN) -> Iterator[dict[str, str]]:
-    """The environment of a user who has no daemon yet. One that `kiln` starts is stopped."""
+    """Yields the environment of a user with no daemon, and stops any that `kiln` starts."""
     with tempfile.TemporaryDirectory(prefix="kiln") as home:
         env = {"PATH": f"{kiln.parent}:/usr/bin:/bin", "HOME": home, "XDG_RUNTIME_DIR": home}
         try:

@@ -79,7 +79,7 @@ def line_of(source: str, text: str) -> int:
 
 
 def corpus(*forms: str) -> list[Any]:
-    """A parameter (path, chip) for each target of each file in the corpus of these forms."""
+    """Returns pytest parameters (path, chip) for each target of each corpus file in `forms`."""
     if CORPUS is None:
         return [pytest.param(None, None, marks=pytest.mark.skip("KILN_CORPUS is not set"))]
     rows = [row.split("\t") for row in (CORPUS / "manifest.tsv").read_text().splitlines()[1:]]

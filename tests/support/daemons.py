@@ -15,9 +15,9 @@ from support.api import Client
 from support.programs import BIN, ROOT, Daemon, free_port, wait_until
 
 KILND = BIN / "kilnd"
-# The daemon around tests/unit/server/fake_compiler.cc.
+# Sanitizer builds of the daemon, with tests/unit/server/fake_compiler.cc as the compiler.
 SANITIZED = [ROOT / "build/tests/kilnd_asan", ROOT / "build/tests/kilnd_tsan"]
-# As a file's `pytestmark`, runs its tests once with each of them as `program`.
+# Assign this to a file's `pytestmark` to run its tests once with each build as `program`.
 UNDER_SANITIZERS = pytest.mark.parametrize(
     "program", SANITIZED, ids=["asan", "tsan"], scope="module"
 )
@@ -103,7 +103,7 @@ class Served(Daemon):
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """Holds every task where it is. The pool must be up and idle."""
+        """Suspends the workers, which holds up every task. The pool must be started and idle."""
         pids = self.workers()
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)

@@ -20,7 +20,7 @@ TOKEN = "a-token-for-the-farm"
 
 
 class Farm:
-    """With TLS on every hop. `stack` stops what it starts."""
+    """Replicas and a shared cache, with TLS on every hop. `stack` stops the processes."""
 
     def __init__(self, stack: ExitStack, directory: Path, replicas: int = 3) -> None:
         self._stack = stack
@@ -52,7 +52,8 @@ class Farm:
             f"server r{i} 127.0.0.1:{self.ports[replica]} port {replica.http_port}\n"
             for i, replica in enumerate(self.replicas)
         ]
-        # Not where start.sh watches, so that a second proxy does not reload the first.
+        # A hidden file, which start.sh does not watch, so that starting a second proxy does not
+        # reload the first.
         listing = self.dir / f".replicas-{proxy.status_port}.cfg"
         listing.write_text("".join(["backend replicas\n", *lines]))
         settings = {

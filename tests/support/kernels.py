@@ -49,7 +49,7 @@ def module(rng: random.Random, name: str = "m", kernels: int = 1, **size: int) -
 
 FEATURES = ["shared", "dynamic", "global", "printf", "helper", "sine", "stack"]
 WORKGROUP = "#gpu.address_space<workgroup>"
-# What each adds to a kernel, to compute %more from %out.
+# The statements that each feature adds to a kernel, to compute %more from %out.
 EXTRAS = {
     "shared": f"""%tile = memref.get_global @tile_NAME : memref<33xf32, {WORKGROUP}>
       memref.store %out, %tile[%i] : memref<33xf32, {WORKGROUP}>
@@ -88,7 +88,7 @@ def mixed_module(rng: random.Random, features: list[str], count: int = 24, calls
         text = kernel(rng, name, steps=rng.randrange(4, 40), calls=calls)
         if features and i % 3 == 0:
             feature = features[i // 3 % len(features)]
-            # The first two share a tile.
+            # The first two kernels with this feature share a tile.
             tile = str(max(i, 3 * len(features)))
             extra = EXTRAS[feature].replace("NAME", tile)
             text = text.replace("memref.store %out", f"{extra}\n      memref.store %more")

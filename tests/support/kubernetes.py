@@ -35,7 +35,7 @@ def find(objects: list[Object], kind: str, name: str) -> Object:
 
 @contextmanager
 def api_server(directory: Path) -> Iterator[dict[str, str]]:
-    """Gives the environment in which kubectl and helm use it."""
+    """Runs an API server, and yields the environment in which kubectl and helm use it."""
     store, peers, port = free_port(), free_port(), free_port()
     url, peer_url = f"http://127.0.0.1:{store}", f"http://127.0.0.1:{peers}"
     etcd = [TOOLS / "etcd", f"--data-dir={directory}/etcd", f"--initial-cluster=default={peer_url}"]
@@ -73,7 +73,7 @@ def api_server(directory: Path) -> Iterator[dict[str, str]]:
 
 
 class Pod:
-    """Has the pod's volumes and a host of its own. The caller starts its containers."""
+    """A simulated pod, with its volumes and its own host. The caller starts its containers."""
 
     def __init__(
         self, network: Network, kiln: Image, spec: Object, objects: list[Object], *names: str

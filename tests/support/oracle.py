@@ -16,11 +16,11 @@ from support.programs import ROOT, TOOLS, check
 LLVM = Path("/usr/lib/llvm-22/bin")
 MLIR_OPT = LLVM / "mlir-opt"
 TOOLKIT = ROOT / ".deps/toolkit"
-# What ROCm's own libraries say. mlir-opt works these out wrongly.
+# The ISA version numbers in ROCm's libraries. mlir-opt computes different, wrong ones.
 ISA_VERSIONS = {"gfx90a": 9010, "gfx942": 9402, "gfx1100": 11000, "gfx1201": 12001}
 
-# Kinds of cubin attribute: one that starts with a symbol's number, one that lists such numbers, and
-# a function's figures.
+# Kinds of cubin attribute. PARAMETER_BANK starts with a symbol index, EXTERNAL_SYMBOLS lists symbol
+# indexes, and FIGURES hold a function's resource usage.
 PARAMETER_BANK = 0x0A
 EXTERNAL_SYMBOLS = 0x0F
 FIGURES = {0x11: "frame", 0x12: "least stack", 0x2F: "registers"}
@@ -39,7 +39,7 @@ def environment() -> dict[str, str]:
         "bin/fatbinary": TOOLS / "fatbinary",
     }.items():
         (home / link).parent.mkdir(parents=True, exist_ok=True)
-        # Renamed into place, since test files run side by side.
+        # Create the link under another name and rename it, because test files run in parallel.
         fresh = home / f"{link}.{os.getpid()}"
         fresh.symlink_to(target)
         fresh.replace(home / link)
@@ -125,7 +125,7 @@ def cubin_attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def cubin_contents(file: ELFFile) -> dict[str, object]:
-    """Code, constant banks, shared memory and attributes, less the numbers of symbols."""
+    """Code, constant banks, shared memory and attributes, without symbol indexes."""
     symbols = [symbol.name for symbol in file.get_section_by_name(".symtab").iter_symbols()]
     contents: dict[str, object] = {}
 
@@ -147,14 +147,15 @@ def cubin_contents(file: ELFFile) -> dict[str, object]:
             for kind, value in cubin_attributes(section.data()):
                 if kind in FIGURES:
                     function = symbols[int.from_bytes(value[:4], "little")]
-                    # The assembler numbers its own helpers through the whole object.
+                    # Skip the assembler's internal helpers, whose numbers depend on the whole
+                    # object.
                     if not function.startswith("$__internal"):
                         contents[f"{FIGURES[kind]} of {function}"] = value[4:]
     return contents
 
 
 def hsaco_contents(file: ELFFile) -> dict[str, object]:
-    """Code, and kernel descriptors less their distance from the code."""
+    """Code, and kernel descriptors without their offset to the code."""
     contents: dict[str, object] = {}
     for symbol in file.get_section_by_name(".symtab").iter_symbols():
         if symbol["st_info"]["type"] == "STT_FUNC" or symbol.name.endswith(".kd"):
@@ -176,6 +177,6 @@ def hsaco_contents(file: ELFFile) -> dict[str, object]:
 
 
 def machine_code(elf: bytes) -> dict[str, object]:
-    """All that a driver takes from an object, apart from where it lies in the file."""
+    """Everything that a driver reads from an object, independent of the file's layout."""
     file = ELFFile(io.BytesIO(elf))
     return cubin_contents(file) if file["e_machine"] == "EM_CUDA" else hsaco_contents(file)

@@ -1,4 +1,4 @@
-"""A stand-in for kilnd, for the answers that a healthy one does not give on demand."""
+"""A mock of kilnd, for responses that a healthy daemon cannot be made to send on demand."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import Any, Self
 import grpc
 from kiln.v1 import kiln_pb2 as api
 
-# Gives the responses to one call.
+# A script returns the responses to one call.
 Script = Callable[[Any, grpc.ServicerContext], Iterable[Any]]
 
 

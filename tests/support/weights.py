@@ -5,7 +5,8 @@ from typing import Literal
 
 from support.client import module
 
-# memref.global with `dense`, arith.constant with `dense`, and memref.global with `dense_resource`.
+# How a weight is stored: as a memref.global with `dense`, an arith.constant with `dense`, or a
+# memref.global with `dense_resource`.
 Form = Literal["global", "constant", "resource"]
 FORMS: tuple[Form, ...] = ("global", "constant", "resource")
 COLUMNS = 256

@@ -1,10 +1,10 @@
-// A compiler that does what its input says, so that tests of the daemon can have a crash,
-// a hang or a huge output at will, and sanitizers need not wade through LLVM.
+// A fake compiler that does what its input says. It lets the daemon's tests cause a crash, a hang
+// or a huge output on demand, and keeps LLVM out of the sanitizer builds.
 //
-// Each line that is not blank is a module, "NAME VERB [ARGUMENT]". Its object is that line
-// and the target. See `Perform` for the verbs. "NAME divide PIECE,PIECE..." makes a piece of
-// each "VERB[:ARGUMENT]", and joins them into a list of what it was given.
-// "NAME judged VERB" gives a dump too, and has its Judge task perform the verb.
+// Each non-blank line is a module, "NAME VERB [ARGUMENT]", whose object is that line and the
+// target. See `Perform` for the verbs. "NAME divide PIECE,PIECE..." makes a piece of each
+// "VERB[:ARGUMENT]", and its Join task outputs a list of the pieces' results. "NAME judged VERB"
+// also produces a dump, and has its Judge task perform the verb.
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -32,7 +32,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void Say(task::TaskResult& result, v1::Severity severity, const std::string& message) {
+void AddDiagnostic(task::TaskResult& result, v1::Severity severity, const std::string& message) {
   v1::Diagnostic& diagnostic = *result.add_diagnostics();
   diagnostic.set_severity(severity);
   diagnostic.set_stage("codegen");
@@ -47,7 +47,8 @@ task::TaskResult Success() {
   return result;
 }
 
-// Lists what this process may do, given a file that the test has made.
+// Tries operations that the sandbox may forbid, and lists those that succeed. `path` is a file that
+// the test has created.
 std::string Abilities(const std::string& path) {
   std::string can = "can:";
   struct stat status{};
@@ -67,15 +68,16 @@ std::string Abilities(const std::string& path) {
 void Perform(const std::string& verb, const std::string& argument, const task::Task& task,
              Host& host, task::TaskResult& result, std::string& object) {
   const int number = static_cast<int>(std::strtol(argument.c_str(), nullptr, 10));
-  if (verb == "warn") Say(result, v1::WARNING, argument);
+  if (verb == "warn") AddDiagnostic(result, v1::WARNING, argument);
   if (verb == "flood") {
-    for (int i = 0; i < number; ++i) Say(result, v1::WARNING, "one of many");
+    for (int i = 0; i < number; ++i) AddDiagnostic(result, v1::WARNING, "one of many");
   }
   // "lie" reports an error and claims success.
-  if (verb == "fail" || verb == "lie" || verb == "flood") Say(result, v1::ERROR, argument);
+  if (verb == "fail" || verb == "lie" || verb == "flood")
+    AddDiagnostic(result, v1::ERROR, argument);
   if (verb == "fail" || verb == "flood") result.set_outcome(v1::OUTCOME_FAILED);
   if (verb == "reject") {
-    Say(result, v1::ERROR, "over budget");
+    AddDiagnostic(result, v1::ERROR, "over budget");
     result.set_outcome(v1::OUTCOME_FAILED);
     for (int i = 0; i < number; ++i) {
       v1::KernelReport& kernel = *result.add_rejected_kernels();
@@ -87,7 +89,7 @@ void Perform(const std::string& verb, const std::string& argument, const task::T
   if (verb == "big") object.append(number, 'x');
   if (verb == "library") object = task.job().libraries(0).content().substr(0, 8);
   if (verb == "job") object = task.job().ShortDebugString();
-  // Waits until a file exists, which a confined worker cannot see.
+  // Waits until a file exists. This works only without the sandbox, which hides all files.
   while (verb == "await" && access(argument.c_str(), F_OK) != 0) std::this_thread::sleep_for(1ms);
   if (verb == "abilities") object = Abilities(argument);
   if (verb == "sleep") std::this_thread::sleep_for(number * 1ms);
@@ -105,7 +107,7 @@ void Perform(const std::string& verb, const std::string& argument, const task::T
   }
 }
 
-// A success that took one second in `step`.
+// Enters `step`, and returns a successful result that reports one second spent in it.
 task::TaskResult Begin(Step step, Host& host) {
   host.Enter(step);
   task::TaskResult result = Success();
@@ -128,7 +130,8 @@ task::TaskResult JoinPieces(const task::Task& task, Host& host) {
   const task::Join& join = task.join();
   task::TaskResult result = Begin(Step::kPackage, host);
   *result.mutable_diagnostics() = join.divided().diagnostics();
-  // What the daemon should have removed shows in the timings, or fails the unit.
+  // The daemon should have removed these two fields. If it has not, the timings are wrong or the
+  // unit fails, which the tests notice.
   result.mutable_timings()->MergeFrom(join.divided().timings());
   *result.mutable_pieces() = join.divided().pieces();
   std::string object = join.divided().declared_kernels(0).name();
@@ -161,7 +164,7 @@ task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Hos
     const v1::HookReply reply = host.CallClient(call);
     if (reply.has_replace()) object = reply.replace();
     if (!reply.has_reject()) continue;
-    Say(result, v1::ERROR, reply.reject());
+    AddDiagnostic(result, v1::ERROR, reply.reject());
     result.set_outcome(v1::OUTCOME_FAILED);
   }
   if (result.outcome() != v1::OUTCOME_SUCCESS) return result;
@@ -177,7 +180,7 @@ task::TaskResult CompileUnit(const task::Unit& unit, const task::Task& task, Hos
       piece.set_target_attribute(unit.target());
       piece.set_bitcode(std::string(text));
     }
-    Say(result, v1::WARNING, "divided");
+    AddDiagnostic(result, v1::WARNING, "divided");
     result.add_declared_kernels()->set_name("joined");
     return result;
   }

@@ -1,4 +1,4 @@
-// What the end-to-end tests cannot arrange: cgroups, and reports on thousands of kernels.
+// Tests of what the end-to-end tests cannot set up: cgroups, and reports on thousands of kernels.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
