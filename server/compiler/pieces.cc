@@ -9,7 +9,7 @@
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/ir/kernels.h"
 #include "server/compiler/pipeline.h"
-#include "server/compiler/queries.h"
+#include "server/compiler/leaves.h"
 #include "server/compiler/runtime/serialize.h"
 
 namespace kiln {
@@ -30,10 +30,10 @@ struct Group {
   size_t cost = 0;
 };
 
-// `queries` is null for a module that is optimized.
-bool IsDivisible(const llvm::Module& module, const Queries* queries) {
-  const auto is_query = [&](const llvm::GlobalValue& value) {
-    return queries != nullptr && queries->Contains(value);
+// `leaves` is null for a module that is optimized.
+bool IsDivisible(const llvm::Module& module, const Leaves* leaves) {
+  const auto belongs_to_leaves = [&](const llvm::GlobalValue& value) {
+    return leaves != nullptr && leaves->Contains(value);
   };
   const auto is_plain = [](const llvm::GlobalObject& object) {
     return !object.hasComdat() && !object.hasSection();
@@ -46,7 +46,7 @@ bool IsDivisible(const llvm::Module& module, const Queries* queries) {
                       }) &&
          llvm::all_of(module.globals(),
                       [&](const llvm::GlobalVariable& variable) {
-                        if (is_query(variable)) return true;
+                        if (belongs_to_leaves(variable)) return true;
                         return variable.isDeclaration()
                                    ? variable.use_empty() ||
                                          variable.getAddressSpace() == kSharedSpace
@@ -54,8 +54,8 @@ bool IsDivisible(const llvm::Module& module, const Queries* queries) {
                                          variable.hasLocalLinkage() && is_plain(variable);
                       }) &&
          llvm::all_of(module, [&](const llvm::Function& function) {
+           if (belongs_to_leaves(function)) return true;
            if (function.isDeclaration()) return function.isIntrinsic() || function.use_empty();
-           if (is_query(function)) return true;
            return IsKernel(function) && function.use_empty() && function.hasExternalLinkage() &&
                   is_plain(function);
          });
@@ -117,7 +117,7 @@ std::vector<Group> GroupKernels(llvm::Module& module) {
 }
 
 std::string MoveIntoBitcode(Session& session, llvm::Module& from, const Group& group,
-                            const Queries* queries) {
+                            const Leaves* leaves) {
   llvm::Module& piece =
       *session.workspace.Keep(std::make_unique<llvm::Module>("kiln", from.getContext()));
   piece.setDataLayout(from.getDataLayout());
@@ -134,14 +134,11 @@ std::string MoveIntoBitcode(Session& session, llvm::Module& from, const Group& g
     piece.insertGlobalVariable(&variable);
   }
   for (llvm::Function* kernel : group.kernels) MoveFunction(*kernel, piece);
-  if (queries != nullptr) {
-    queries->MoveTo(piece);
-    queries->AddWitness(piece);
-  }
+  if (leaves != nullptr) leaves->MoveTo(piece);
   std::string bitcode = ToBitcode(piece, /*for_reloading=*/true);
-  // The queries move on to the next piece, and may be freed before this one.
+  // The leaves move on to the next piece, and may be freed before this one.
   for (llvm::Function& function : piece) {
-    if (queries != nullptr && !queries->Contains(function)) function.dropAllReferences();
+    if (leaves != nullptr && !leaves->Contains(function)) function.dropAllReferences();
   }
   return bitcode;
 }
@@ -153,9 +150,9 @@ std::vector<task::Piece> Divide(Session& session, llvm::Module& module, const Ba
                                 llvm::function_ref<void()> before_moving) {
   // Code at O0 is quick to make, and the assemblers treat it otherwise.
   if (backend.machine.opt_level == 0 || KernelNames(module).size() < 2) return {};
-  const std::unique_ptr<Queries> queries =
-      options.is_optimized ? nullptr : std::make_unique<Queries>(module);
-  if (!IsDivisible(module, queries.get())) return {};
+  const std::unique_ptr<Leaves> leaves =
+      options.is_optimized ? nullptr : std::make_unique<Leaves>(module);
+  if (!IsDivisible(module, leaves.get())) return {};
   // Whether a kernel uses dynamic shared memory goes into its report, and optimizing can change it.
   if (!options.is_optimized && HasExternalVariables(module)) return {};
   const std::vector<Group> groups = GroupKernels(module);
@@ -170,7 +167,7 @@ std::vector<task::Piece> Divide(Session& session, llvm::Module& module, const Ba
     pieces.back().set_assembly_only(true);
   }
   for (const auto [group, piece] : llvm::zip(groups, pieces))
-    piece.set_bitcode(MoveIntoBitcode(session, module, group, queries.get()));
+    piece.set_bitcode(MoveIntoBitcode(session, module, group, leaves.get()));
   return pieces;
 }
 

@@ -6,7 +6,7 @@
 // with any other kernel stays whole.
 //
 // A module that is like this from the start is divided before it is optimized, since the optimizer
-// then has nothing to learn across kernels; queries.h allows one kind of call. Any other module is
+// then has nothing to learn across kernels; leaves.h says which calls are allowed. Any other module is
 // optimized whole, and gets a second chance once its calls are inlined.
 #ifndef KILN_SERVER_COMPILER_PIECES_H_
 #define KILN_SERVER_COMPILER_PIECES_H_

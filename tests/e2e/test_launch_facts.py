@@ -116,9 +116,7 @@ def test_aggregates_and_vectors(daemon: Daemon, tmp_path: Path, chip: str, count
 def test_kernels_in_pieces_keep_their_facts(
     daemon: Daemon, tmp_path: Path, chip: str, calls: int
 ) -> None:
-    source = kernels.module(random.Random(1), kernels=24, steps=20, calls=calls).replace(
-        "maximumf", "addf"
-    )
+    source = kernels.module(random.Random(1), kernels=24, steps=20, calls=calls)
     for kernel in check_against_object(daemon, source, chip, tmp_path).values():
         assert parts(kernel)[-2:] == ["2 size 0", "2 stride 0"]
 

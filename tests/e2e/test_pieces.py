@@ -40,12 +40,12 @@ def test_kernels_that_can_be_divided(daemon: Daemon, chip: str, features: list[s
 
 
 @pytest.mark.parametrize("chip", CHIPS)
-def test_kernels_that_call_nothing_are_optimized_in_pieces(daemon: Daemon, chip: str) -> None:
+def test_kernels_that_call_only_leaves_are_optimized_in_pieces(daemon: Daemon, chip: str) -> None:
     rng = random.Random(chip)
     source = kernels.mixed_module(rng, ["shared", "stack"][: 1 if "sm_1" in chip else 2], calls=0)
     flags = rng.choice([["-O1"], ["-O2"], ["-O3"], ["--fast-math", "--ftz"]])
-    # Lowering makes a library call of the maximum.
-    source = source.replace("maximumf", "addf")
+    # On NVIDIA chips, this is a call to a small library function.
+    source = source.replace("maximumf", "maxnumf")
     pieces, _ = compile_both_ways(daemon, source, "--target", chip, *flags, "--explain")
     keys = [key["parts"] for key in pieces.report["cache_keys"] if key["level"] == "piece"]
     assert len(keys) > 1 and all("needs_optimizing = true" in parts for parts in keys)
@@ -59,7 +59,7 @@ def test_pieces_that_ask_for_different_block_sizes(daemon: Daemon, chip: str) ->
     for number, axis in ((3, "y"), (17, "z")):
         functions[number] = functions[number].replace("global_id x", f"global_id {axis}")
     functions[9] = functions[9].replace("global_id x", "grid_dim y")
-    source = f"gpu.module @m {{ {''.join(functions)} }}".replace("maximumf", "addf")
+    source = f"gpu.module @m {{ {''.join(functions)} }}"
     pieces, _ = compile_both_ways(daemon, source, "--target", chip, "--explain")
     assert "needs_optimizing = true" in str(pieces.report["cache_keys"])
 

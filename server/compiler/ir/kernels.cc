@@ -34,7 +34,7 @@ void MoveFunction(llvm::Function& function, llvm::Module& module) {
   for (llvm::Instruction& instruction : llvm::instructions(function)) {
     auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction);
     const llvm::Function* callee = call != nullptr ? call->getCalledFunction() : nullptr;
-    if (callee == nullptr || !callee->isIntrinsic()) continue;
+    if (callee == nullptr || !callee->isDeclaration()) continue;
     call->setCalledFunction(module.getOrInsertFunction(callee->getName(), callee->getFunctionType(),
                                                        callee->getAttributes()));
   }

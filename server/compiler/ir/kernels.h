@@ -20,7 +20,7 @@ std::vector<std::string> KernelNames(const llvm::Module& module);
 // Whether the code uses a variable that the module does not define, such as dynamic shared memory.
 bool HasExternalVariables(const llvm::Module& module);
 
-// Moves a function to the end of `module`, and declares there the intrinsics that it calls. A copy
+// Moves a function to the end of `module`, and repeats there the declarations that it calls. A copy
 // would not do: it has the uses of its values in another order, and some passes go by that order.
 void MoveFunction(llvm::Function& function, llvm::Module& module);
 

@@ -147,8 +147,7 @@ class NvidiaBackend : public Backend {
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
-    // Assembly that comes with no IR is assembled just as ptxas would, on one thread.
-    const size_t kernels = generated_from != nullptr ? KernelNames(*generated_from).size() : 0;
+    const size_t kernels = generated_from != nullptr ? KernelNames(*generated_from).size() : llvm::count_if(FindPtxFunctions(assembly), std::mem_fn(&Listing::Function::is_kernel));
     // The cubin records the number of threads, so that number must not depend on the server.
     const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
                           assembly.size() <= kMaxBytesForThreads && HasOnlyPerKernelFlags();
