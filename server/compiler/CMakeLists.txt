@@ -6,7 +6,7 @@ target_link_libraries(kiln_task PUBLIC kiln_common)
 
 include(StaticLlvm)
 add_library(kiln_compiler STATIC
-  attempt.cc compiler.cc launch_facts.cc package.cc pieces.cc pipeline.cc queries.cc unit.cc
+  attempt.cc compiler.cc launch_facts.cc leaves.cc package.cc pieces.cc pipeline.cc unit.cc
   unit_output.cc
   backend/foreign.cc backend/target_checks.cc backend/vendors.cc
   backend/amd/amd.cc backend/amd/block_sizes.cc backend/amd/bundle.cc backend/amd/descriptors.cc
