@@ -24,6 +24,7 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR} ${PROJECT_BINARY_DIR}/proto)
 
 include(Dependencies)
 include(Toolkits)
+include(CxxRuntime)
 
 add_subdirectory(proto)
 add_subdirectory(common)

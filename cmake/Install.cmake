@@ -2,10 +2,16 @@
 # programs find each other and lib/kiln relative to themselves.
 include(CMakePackageConfigHelpers)
 set(package_dir lib/cmake/Kiln)
+set(licenses share/doc/kiln/licenses)
 
 install(TARGETS kiln kilnd EXPORT KilnPrograms DESTINATION bin)
 install(TARGETS kiln_plugin DESTINATION lib OPTIONAL)
 install(DIRECTORY ${KILN_RESOURCE_DIR} DESTINATION lib)
+install(CODE "
+  set(programs [[$<TARGET_FILE:kilnd>]])
+  set(plugin [[$<TARGET_FILE:kiln_plugin>]])
+  set(licenses ${licenses})")
+install(SCRIPT cmake/BundleLibraries.cmake)
 
 # The client library. KilnConfig.cmake finds the runtime that it needs.
 foreach(name client common grpc proto)
@@ -48,6 +54,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/DebianDepends.cmake)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   "mlir-22-tools, libgrpc++-dev, libprotobuf-dev, libre2-dev, pkg-config")

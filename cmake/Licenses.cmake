@@ -1,10 +1,10 @@
-# Installs the licences of the third-party code that is linked or copied into Kiln.
-set(licenses share/doc/kiln/licenses)
+# Installs the licences of the third-party code that is linked or copied into Kiln, in the
+# directory `licenses`. BundleLibraries.cmake adds those of the shared libraries that it copies.
 
 # Every library that the build asks Debian for, and the runtimes in the static CLI.
 file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/deps/build.apt packages REGEX "^[^#]*-dev$")
 list(FILTER packages EXCLUDE REGEX "dpkg|gtest|gmock")
-foreach(package IN LISTS packages ITEMS libgrpc-dev libc6-dev libstdc++-12-dev)
+foreach(package IN LISTS packages ITEMS libgrpc-dev libc6-dev libstdc++6)
   set(copyright /usr/share/doc/${package}/copyright)
   if(EXISTS ${copyright})
     file(REAL_PATH ${copyright} copyright)
@@ -15,9 +15,11 @@ foreach(package IN LISTS packages ITEMS libgrpc-dev libc6-dev libstdc++-12-dev)
   endif()
 endforeach()
 # Debian's copyright files refer to these for the full texts.
-foreach(name Apache-2.0 BSD GPL-2 GPL-3 LGPL-2.1 MPL-2.0)
-  install(FILES /usr/share/common-licenses/${name} DESTINATION ${licenses}/common OPTIONAL)
-endforeach()
+install(DIRECTORY /usr/share/common-licenses/ DESTINATION ${licenses}/common)
+# conda-forge's libstdc++ and libgcc_s are under the GPL 3 with this exception. The system's are
+# covered by libstdc++6 above.
+install(FILES ${KILN_RUNTIME_DIR}/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION
+  DESTINATION ${licenses} RENAME gcc-runtime.txt OPTIONAL)
 
 # kiln_install_toolkit_license(NAME CONDA_PACKAGE FILE...): the package's licence, which
 # conda keeps in its cache, or else the first FILE that exists.
@@ -31,7 +33,7 @@ function(kiln_install_toolkit_license name package)
   endif()
   foreach(path IN LISTS found ARGN)
     if(EXISTS ${path})
-      # A copy, as the cache can be cleaned before the install.
+      # It is copied now, because conda's cache can be cleaned before the install.
       configure_file(${path} licenses/${name}.txt COPYONLY)
       break()
     endif()
@@ -44,15 +46,15 @@ function(kiln_install_toolkit_license name package)
 endfunction()
 
 if(TARGET kiln_cuda)
-  kiln_install_toolkit_license(nvptxcompiler "libnvptxcompiler-dev_*" $ENV{CUDA_HOME}/EULA.txt)
-  kiln_install_toolkit_license(nvjitlink libnvjitlink $ENV{CUDA_HOME}/EULA.txt)
-  kiln_install_toolkit_license(nvfatbin libnvfatbin $ENV{CUDA_HOME}/EULA.txt)
+  kiln_install_toolkit_license(nvptxcompiler "libnvptxcompiler-dev_*" ${KILN_CUDA_DIR}/EULA.txt)
+  kiln_install_toolkit_license(nvjitlink libnvjitlink ${KILN_CUDA_DIR}/EULA.txt)
+  kiln_install_toolkit_license(nvfatbin libnvfatbin ${KILN_CUDA_DIR}/EULA.txt)
 endif()
 if(KILN_LIBDEVICE)
-  kiln_install_toolkit_license(libdevice cuda-nvvm-tools $ENV{CUDA_HOME}/EULA.txt)
+  kiln_install_toolkit_license(libdevice cuda-nvvm-tools ${KILN_CUDA_DIR}/EULA.txt)
 endif()
 if(KILN_ROCM_BITCODE)
   set(rocm_license share/doc/ROCm-Device-Libs/LICENSE.TXT)
   kiln_install_toolkit_license(rocm-device-libs rocm-device-libs
-    ${KILN_TOOLKIT_DIR}/${rocm_license} $ENV{ROCM_PATH}/${rocm_license})
+    ${KILN_TOOLKIT_DIR}/${rocm_license} ${KILN_ROCM_DIR}/${rocm_license})
 endif()

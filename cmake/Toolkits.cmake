@@ -1,10 +1,12 @@
-# Finds the vendors' parts: those that ./dev installed, else an installed toolkit.
-# All are optional; `kiln targets` says what a build lacks.
+# Finds the parts of CUDA and ROCm that Kiln uses. Those that ./dev installed from conda-forge come
+# first, and then the machine's own toolkits. `kiln targets` says what a build lacks.
 set(KILN_TOOLKIT_DIR ${PROJECT_SOURCE_DIR}/.deps/toolkit CACHE PATH
   "A conda environment holding the packages of cmake/deps/toolkit.conda")
+set(KILN_CUDA_DIR /usr/local/cuda CACHE PATH "The machine's CUDA Toolkit")
+set(KILN_ROCM_DIR /opt/rocm CACHE PATH "The machine's ROCm")
 set(cuda ${KILN_TOOLKIT_DIR}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux ${KILN_TOOLKIT_DIR}
-  $ENV{CUDA_HOME})
-set(rocm ${KILN_TOOLKIT_DIR}/lib $ENV{ROCM_PATH})
+  ${KILN_CUDA_DIR})
+set(rocm ${KILN_TOOLKIT_DIR}/lib ${KILN_ROCM_DIR})
 
 find_library(KILN_NVPTXCOMPILER nvptxcompiler_static
   PATHS ${cuda} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH)
@@ -34,10 +36,9 @@ endforeach()
 
 if(KILN_NVPTXCOMPILER AND KILN_NVFATBIN AND KILN_NVJITLINK AND KILN_CUDA_INCLUDE)
   add_library(kiln_cuda INTERFACE)
-  target_include_directories(kiln_cuda SYSTEM INTERFACE ${KILN_CUDA_INCLUDE})
   target_link_libraries(kiln_cuda INTERFACE ${KILN_NVPTXCOMPILER})
-  # The shared libraries travel in lib/kiln, under their sonames, so that nothing else is
-  # loaded from the toolkit.
+  # The shared libraries are copied into lib/kiln under their sonames, so that kilnd does not
+  # need the toolkit when it runs.
   foreach(library ${KILN_NVFATBIN} ${KILN_NVJITLINK})
     file(REAL_PATH ${library} path)
     string(REGEX MATCH "libnv[A-Za-z]+\\.so\\.[0-9]+" soname ${path})

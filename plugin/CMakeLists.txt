@@ -9,5 +9,8 @@ target_include_directories(kiln_plugin SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS} ${LLV
 target_link_libraries(kiln_plugin PRIVATE kiln_client PkgConfig::KilnRuntime)
 target_link_options(kiln_plugin PRIVATE -fuse-ld=lld LINKER:--as-needed,--gc-sections
   LINKER:--exclude-libs,ALL)
+# As for kilnd, an RPATH lets the libraries in lib/kiln find each other.
+target_link_options(kiln_plugin PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(kiln_plugin PROPERTIES OUTPUT_NAME KilnPlugin
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/kiln"
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

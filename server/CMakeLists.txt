@@ -57,12 +57,16 @@ target_precompile_headers(kiln_server PRIVATE <algorithm> <condition_variable> <
   <functional> <thread> <absl/status/statusor.h> <absl/strings/str_cat.h>
   <server/cache/entry.pb.h>)
 
-add_executable(kilnd main.cc)
+add_executable(kilnd main.cc old_glibc.cc)
 # mimalloc replaces malloc and operator new by being loaded before the C and C++ libraries.
 target_link_libraries(kilnd PRIVATE ${KILN_MIMALLOC} kiln_server kiln_compiler
   ${KILN_GRPC_REFLECTION} kiln_static_grpc)
-# Relocating LLVM would slow the start of every worker, and dirty pages that they can share.
+# A position-independent program would relocate LLVM at the start of every worker. That takes
+# time, and makes private copies of pages that the workers can otherwise share.
 target_link_options(kilnd PRIVATE -no-pie LINKER:--gc-sections)
+# This makes the search path an RPATH. Unlike a RUNPATH, it also serves the libraries' own
+# dependencies, and it comes before LD_LIBRARY_PATH, which often names another CUDA.
+target_link_options(kilnd PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(kilnd PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/../lib/kiln")
 list(JOIN KILN_REDIRECTED "," redirected)

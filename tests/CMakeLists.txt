@@ -21,6 +21,14 @@ foreach(suite IN LISTS suites)
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
+# `./dev test --quick` leaves these suites out. The first list needs more than the packages of
+# cmake/deps/test.apt and test.conda, and each suite of the second takes a minute or more.
+set(needs_more bazel chart containers portability)
+set(slow bench determinism install numeric_amd numeric_nvidia pool sweep)
+foreach(name IN LISTS needs_more slow)
+  set_tests_properties(e2e.${name} PROPERTIES LABELS not_quick)
+endforeach()
+
 add_subdirectory(bench)
 add_subdirectory(executor)
 add_subdirectory(unit/client)

@@ -32,7 +32,13 @@ int UnmapReadOnlyPages(dl_phdr_info* program, size_t /*size*/, void* /*unused*/)
 
 void KeepFreedMemory() {
   constexpr long kMilliseconds = 10'000;
-  if (mi_option_set_default) mi_option_set_default(mi_option_decommit_delay, kMilliseconds);
+  // mimalloc 2.1.2 renamed the option.
+#if MI_MALLOC_VERSION >= 212
+  constexpr mi_option_t kDelay = mi_option_purge_delay;
+#else
+  constexpr mi_option_t kDelay = mi_option_decommit_delay;
+#endif
+  if (mi_option_set_default) mi_option_set_default(kDelay, kMilliseconds);
 }
 
 void TrimMemory() {

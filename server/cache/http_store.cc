@@ -42,7 +42,8 @@ class HttpConnection {
 
   CURL* curl() const { return curl_.get(); }
 
-  // As `curl_easy_perform`, whose own time-out would include the time to connect.
+  // Does what `curl_easy_perform` does, but starts `timeout` only once there is a connection.
+  // libcurl's own time-out would include the time to connect.
   absl::Status Perform(Seconds connect_timeout, Seconds timeout) {
     timeout_ = timeout;
     deadline_ = After(connect_timeout);
@@ -59,7 +60,7 @@ class HttpConnection {
     curl_multi_remove_handle(multi, curl());
     if (code == CURLE_OK) return absl::OkStatus();
     if (code == CURLE_OPERATION_TIMEDOUT) return connected_ ? AnswerTimedOut() : ConnectTimedOut();
-    // The answer was longer than it can be.
+    // `Append` refused the answer, because it is longer than the entry can be.
     if (code == CURLE_WRITE_ERROR) return Corrupt();
     return absl::UnavailableError(curl_easy_strerror(code));
   }

@@ -1,5 +1,7 @@
 #include "server/cache/shared_store.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <climits>
 
@@ -18,6 +20,16 @@ std::string Part(CURLU* url, CURLUPart part, unsigned flags = 0) {
   std::string copy = text;
   curl_free(text);
   return copy;
+}
+
+// libcurl looks where Debian keeps the authorities, but kilnd also runs on other distributions.
+// These are the places of Debian and Ubuntu, of RHEL and Fedora, and of SUSE. Null if none exists.
+const char* SystemAuthorities() {
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem"}) {
+    if (access(path, R_OK) == 0) return path;
+  }
+  return nullptr;
 }
 
 // The URL can hold a password, so no error quotes it.
@@ -44,6 +56,8 @@ Curl Endpoint::NewHandle() const {
   if (!ca_file.empty()) {
     curl_easy_setopt(handle.get(), CURLOPT_CAINFO, ca_file.c_str());
     curl_easy_setopt(handle.get(), CURLOPT_CAPATH, nullptr);
+  } else if (const char* authorities = SystemAuthorities()) {
+    curl_easy_setopt(handle.get(), CURLOPT_CAINFO, authorities);
   }
   return handle;
 }

@@ -31,7 +31,8 @@ class Connection {
     return status == AnswerTimedOut() ? ConnectTimedOut() : status;
   }
 
-  // INTERNAL is an error that the server sent. After any other, drop the connection.
+  // An INTERNAL status is an error that the server sent, and leaves the connection usable. After
+  // any other error, the caller must drop the connection.
   Reply Call(const Command& command, Clock::time_point deadline) {
     deadline_ = deadline;
     std::vector<const char*> words;
@@ -61,7 +62,7 @@ class Connection {
       Command auth = {"AUTH", endpoint.password};
       if (!endpoint.user.empty()) auth.insert(auth.begin() + 1, endpoint.user);
       absl::Status status = Call(auth, deadline).status();
-      // The server's own words could quote the command.
+      // The server's message is not passed on, because it could quote the password.
       if (absl::IsInternal(status)) return absl::UnavailableError("the password was refused");
       if (!status.ok()) return status;
     }
@@ -75,7 +76,8 @@ class Connection {
     return absl::UnavailableError(curl_easy_strerror(code));
   }
 
-  // Accounts for one attempt to move bytes, and waits if it has to.
+  // Follows each attempt to send or receive. It extends the deadline for the bytes that moved, and
+  // waits for the socket if it was not ready.
   CURLcode Progress(CURLcode code, size_t moved, short events) {
     deadline_ += std::chrono::duration_cast<Clock::duration>(TransferTime(moved));
     if (code != CURLE_AGAIN) return code;
@@ -167,7 +169,8 @@ class ValkeyStore final : public Store {
         idle_.Return(std::move(connection));
         return reply;
       }
-      // An old connection may only have outlived a restart or a failover.
+      // A reused connection may have failed just because the server has restarted or failed over,
+      // so the command is tried again on another.
       if (fresh || Clock::now() >= deadline) return reply;
     }
   }

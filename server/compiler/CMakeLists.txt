@@ -30,6 +30,9 @@ target_precompile_headers(kiln_compiler PRIVATE pch.h)
 target_link_libraries(kiln_compiler PUBLIC kiln_task PRIVATE kiln_static_llvm)
 if(TARGET kiln_cuda)
   target_sources(kiln_compiler PRIVATE backend/nvidia/tools.cc)
+  # Only this file sees CUDA's headers, so that changing the toolkit recompiles nothing else.
+  set_source_files_properties(backend/nvidia/tools.cc PROPERTIES
+    COMPILE_OPTIONS -isystem${KILN_CUDA_INCLUDE})
   target_link_libraries(kiln_compiler PRIVATE kiln_cuda)
 else()
   target_sources(kiln_compiler PRIVATE backend/nvidia/tools_absent.cc)

@@ -21,7 +21,8 @@
 namespace kiln {
 namespace {
 
-// Handles every file access that the kernel knows and grants none. Gives the ABI version, or 0.
+// Uses Landlock to deny every kind of file access that the kernel can restrict. Returns Landlock's
+// ABI version, or 0 if the kernel does not offer it.
 int DenyFiles() {
   const auto abi = static_cast<int>(
       syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION));
@@ -76,7 +77,8 @@ bool FilterSystemCalls() {
   };
   for (const int call : kAllowed) add(SCMP_ACT_ALLOW, call);
   for (const int call : kNotFound) add(SCMP_ACT_ERRNO(ENOENT), call);
-  // A filter cannot read the flags of clone3. ENOSYS makes glibc use clone.
+  // Threads are allowed and processes are not. A filter cannot read the flags of clone3, so that
+  // call fails with ENOSYS, which makes glibc use clone instead.
   add(SCMP_ACT_ALLOW, SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}});
   add(SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3));
   add(SCMP_ACT_ALLOW, SCMP_SYS(tgkill), {equals(0, getpid())});
@@ -96,7 +98,7 @@ bool FilterSystemCalls() {
 }  // namespace
 
 std::string ConfineThisProcess() {
-  // Short of memory, the kernel should take a worker and not the daemon.
+  // When memory runs out, the kernel should kill a worker and not the daemon.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);

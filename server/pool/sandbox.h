@@ -6,7 +6,8 @@
 namespace kiln {
 
 // Takes away the file system, the network, new processes and signals to others, as far as
-// the kernel allows, and describes what it granted. Call it before starting any thread.
+// the kernel allows, and describes the confinement that is in force. Call it before starting any
+// thread, because it confines only the calling thread and those that it starts later.
 std::string ConfineThisProcess();
 
 }  // namespace kiln

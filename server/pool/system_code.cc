@@ -16,16 +16,16 @@ namespace kiln {
 namespace {
 
 // LLVM folds constants with libm, sorts and converts numbers with the C and C++ libraries,
-// and compresses sections with zlib and zstd. The other libraries serve only the daemon.
+// and compresses sections with zlib and zstd. The other libraries, such as libcurl and SQLite,
+// serve only the daemon and never touch a compile's output.
 constexpr auto kComputingLibraries =
     std::to_array<std::string_view>({"libm", "libc", "libstdc++", "libgcc_s", "libz", "libzstd"});
 
 bool CanChangeOutput(const std::filesystem::path& library) {
   const std::string file = library.filename();
   const std::string name = file.substr(0, file.find('.'));
-  // NVIDIA's count even if the loader has found them outside lib/kiln.
-  return library.parent_path().native().ends_with("/lib/kiln") || name.starts_with("libnv") ||
-         std::ranges::count(kComputingLibraries, name) > 0;
+  // NVIDIA's libraries link and package cubins.
+  return name.starts_with("libnv") || std::ranges::count(kComputingLibraries, name) > 0;
 }
 
 int AddLibrary(dl_phdr_info* object, size_t /*size*/, void* code) {
@@ -39,8 +39,9 @@ int AddLibrary(dl_phdr_info* object, size_t /*size*/, void* code) {
   return 0;
 }
 
-// glibc has several variants of these, such as with and without fused multiply-add, which
-// can round differently. It chooses for its internal functions by the same CPU features.
+// glibc has several variants of these functions, such as with and without fused multiply-add, and
+// they can round differently. A function's offset in libm tells which variant glibc chose for this
+// CPU. These few stand for the rest, since glibc chooses them all by the same CPU features.
 void AddMathOffsets(pool::SystemCode& code) {
   void* libm = dlopen(LIBM_SO, RTLD_LAZY | RTLD_NOLOAD);
   if (libm == nullptr) return;

@@ -5,7 +5,8 @@
 
 namespace kiln {
 
-// Of this process. It looks at files, so a worker must call it before it is confined.
+// Describes the shared libraries of this process that can change a compile's output. It looks at
+// their files, so a worker must call it before it is confined.
 pool::SystemCode DescribeSystemCode();
 
 bool IsSameCode(const pool::SystemCode& a, const pool::SystemCode& b);

@@ -20,7 +20,7 @@
 namespace kiln {
 namespace {
 
-// These files are the operator's own, so a fast hash will do.
+// No client can choose these files, so the hash need not resist attack and can be a fast one.
 std::string Digest(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return absl::StrCat(absl::Hex(hash.high64, absl::kZeroPad16),

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,8 @@ from support.daemons import KILND, Served
 from support.programs import check
 
 
-def fingerprint(isolation: str, **env: str) -> str:
-    with Served(KILND, "--jobs", 1, "--isolation", isolation, env=env) as daemon:
+def fingerprint(isolation: str, program: Path = KILND, **env: str) -> str:
+    with Served(program, "--jobs", 1, "--isolation", isolation, env=env) as daemon:
         return daemon.client.info().toolchain.fingerprint
 
 
@@ -24,13 +25,38 @@ def change(library: Path) -> None:
     changed.replace(library)
 
 
-@pytest.mark.parametrize("name", ["libm.so.6", "libstdc++.so.6", "libzstd.so.1"])
-def test_system_libraries_count_by_content(tmp_path: Path, name: str) -> None:
+def loaded_path(name: str) -> str:
     [path] = re.findall(rf"{re.escape(name)} => (\S+)", check("ldd", KILND).decode())
-    shutil.copy(path, tmp_path / name)
+    return path
+
+
+@pytest.fixture
+def program(tmp_path: Path) -> Iterator[Path]:
+    """A copy of kilnd, with its own lib/kiln."""
+    shutil.copytree(KILND.parent.parent / "lib/kiln", tmp_path / "lib/kiln")
+    (tmp_path / "bin").mkdir()
+    yield Path(shutil.copy(KILND, tmp_path / "bin"))
+    shutil.rmtree(tmp_path)
+
+
+def test_bundled_libraries_count_if_they_can_change_output(program: Path, tmp_path: Path) -> None:
+    bundled = tmp_path / "lib/kiln"
+    for name in ("libcurl.so.4", "libzstd.so.1"):
+        shutil.copy(loaded_path(name), bundled)
+    change(bundled / "libcurl.so.4")
+    seen = [fingerprint("process", program)]
+    assert seen == [fingerprint("process")]
+    for pattern in ("libstdc++.so.*", "libgcc_s.so.*", "libzstd.so.*", "libnvJitLink.so.*"):
+        change(next(bundled.glob(pattern)))
+        seen.append(fingerprint("process", program))
+    assert len(set(seen)) == len(seen)
+
+
+def test_the_systems_libm_counts_by_content(tmp_path: Path) -> None:
+    libm = Path(shutil.copy(loaded_path("libm.so.6"), tmp_path))
     usual = fingerprint("process")
     assert fingerprint("thread", LD_LIBRARY_PATH=str(tmp_path)) == usual
-    change(tmp_path / name)
+    change(libm)
     assert fingerprint("thread", LD_LIBRARY_PATH=str(tmp_path)) != usual
     # Worker processes get none of the daemon's environment.
     assert fingerprint("process", LD_LIBRARY_PATH=str(tmp_path)) == usual
@@ -42,10 +68,9 @@ def test_the_variant_of_libm_for_the_cpu_counts() -> None:
     assert fingerprint("thread", GLIBC_TUNABLES=without_fma) != fingerprint("thread")
 
 
-def test_a_library_upgraded_under_a_running_daemon_stays_out_of_its_cache(tmp_path: Path) -> None:
-    shutil.copytree(KILND.parent.parent / "lib/kiln", tmp_path / "lib/kiln")
-    (tmp_path / "bin").mkdir()
-    program = Path(shutil.copy(KILND, tmp_path / "bin"))
+def test_a_library_upgraded_under_a_running_daemon_stays_out_of_its_cache(
+    program: Path, tmp_path: Path
+) -> None:
     with Served(program, "--jobs", 1) as daemon:
         change(next((tmp_path / "lib/kiln").glob("*.so*")))
         [worker] = daemon.workers()
@@ -53,4 +78,3 @@ def test_a_library_upgraded_under_a_running_daemon_stays_out_of_its_cache(tmp_pa
         daemon.wait_for_log("restart kilnd")
         for targets in [["sm_90"], ["sm_90"], ["sm_90", "sm_80"], ["sm_80"]]:
             assert set(daemon.client.compile(SOFTPLUS.read_text(), *targets).tiers) == {"miss"}
-    program.unlink()

@@ -1,4 +1,7 @@
-"""Installations and packages, used away from the checkout, and projects built on them."""
+"""Installations and packages, used away from the checkout, and projects built on them.
+
+The tarball is tested on other systems, in test_portability.py.
+"""
 
 import os
 import re
@@ -51,6 +54,7 @@ def check_installation(prefix: Path, scratch: Path) -> None:
     assert [path.read_bytes()[:4] for path in (scratch / "out").iterdir()] == [ELF, ELF]
     touched = (scratch / "trace").read_text(errors="replace")
     assert "lib/kiln/libdevice" in touched
+    assert "lib/kiln/libcurl.so" in touched and "-linux-gnu/libcurl.so" not in touched
     assert f'"{ROOT}/' not in touched
     licences = names_in(prefix / "share/doc/kiln/licenses")
     for name in ["llvm-22", "libgrpc", "libc6", "nvptxcompiler", "libdevice", "rocm-device-libs"]:
@@ -63,21 +67,12 @@ def test_cmake_install(prefix: Path, tmp_path: Path) -> None:
     )
 
 
-def test_tarball(tmp_path: Path) -> None:
-    tarball = package("TGZ", "kiln-*.tar.gz", tmp_path)
-    check("tar", "-xf", tarball, "-C", tmp_path)
-    check_installation(tmp_path / tarball.name.removesuffix(".tar.gz"), tmp_path)
-
-
 def test_debian_package(tmp_path: Path) -> None:
     deb = package("DEB", "kiln_*.deb", tmp_path)
     check("dpkg-deb", "-x", deb, tmp_path / "root")
     check_installation(tmp_path / "root/usr", tmp_path)
     depends = check("dpkg-deb", "-f", deb, "Depends").decode()
-    assert not re.search("llvm|mlir|-dev", depends)
-    dynamic = check("readelf", "-d", tmp_path / "root/usr/bin/kilnd").decode()
-    for needed in re.findall(r"Shared library: \[(?!libnvfatbin|libnvJitLink)(.*)\]", dynamic):
-        assert check("dpkg", "-S", f"*-linux-gnu/{needed}").decode().split(":")[0] in depends
+    assert re.fullmatch(r"libc6 \(>= 2\.\d+\)\n", depends)
 
 
 def test_plugin_and_library_examples(env: Env, daemon: Daemon, tmp_path: Path) -> None:

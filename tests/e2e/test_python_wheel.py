@@ -7,23 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from support.client import ELF, examples_in, names_in, new_user
-from support.programs import EXAMPLES, ROOT, check
+from support.client import ELF, examples_in, names_in, new_user, wheel
+from support.programs import EXAMPLES, check
 
 Env = dict[str, str]
 
 
 @pytest.fixture(scope="module")
-def wheel() -> Path:
-    return max((ROOT / "build/packages").glob("kiln-*.whl"), key=lambda path: path.stat().st_mtime)
-
-
-@pytest.fixture(scope="module")
-def env(wheel: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Env]:
+def env(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Env]:
     """A user with kilnd on PATH, and no daemon yet."""
     venv = tmp_path_factory.mktemp("my venv")
     check(sys.executable, "-m", "venv", "--system-site-packages", venv)
-    check(venv / "bin/python", "-m", "pip", "install", "--no-index", wheel)
+    check(venv / "bin/python", "-m", "pip", "install", "--no-index", wheel())
     with new_user() as variables:
         yield variables | {"PATH": f"{venv}/bin:{variables['PATH']}"}
 

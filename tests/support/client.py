@@ -86,6 +86,10 @@ def package(generator: str, pattern: str, directory: Path) -> Path:
     return made
 
 
+def wheel() -> Path:
+    return max((ROOT / "build/packages").glob("kiln-*.whl"), key=lambda path: path.stat().st_mtime)
+
+
 @contextmanager
 def new_user(kiln: Path = KILN) -> Iterator[dict[str, str]]:
     """The environment of a user who has no daemon yet. One that `kiln` starts is stopped."""

@@ -3,22 +3,26 @@
 Nothing here listens on, or can reach, the machine's network. It needs root.
 """
 
+import ctypes
 import os
 import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from support.programs import TOOLS, check, wait_until
 
 SUBNET = "192.0.2"
+# A network's DNS resolves this name to 127.0.0.1.
+LOOPBACK_NAME = "loopback.kiln.test"
 
 
 @dataclass
 class Image:
-    """With no `root`, a stand-in for a public image: this machine's programs."""
+    """An image with no `root` runs this machine's programs, in place of a public image."""
 
     root: Path | None = None
     user: str = "0:0"
@@ -42,9 +46,13 @@ class Container:
 
 
 def kill_group(process: subprocess.Popen[bytes]) -> None:
-    """A container would outlive bubblewrap, which may not signal another user."""
+    """Killing bubblewrap alone would leave its container running, as another user."""
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGKILL)
+
+
+def join_network(namespace: int) -> None:
+    assert ctypes.CDLL(None).setns(namespace, 0) == 0
 
 
 class Host:
@@ -60,6 +68,16 @@ class Host:
 
     def ip(self, *commands: str) -> None:
         check(*self.enter, "ip", "-batch", "-", input="\n".join(commands).encode())
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Moves this thread, and so the sockets and processes that it makes, onto the host."""
+        with open("/proc/self/ns/net") as home, open(f"/proc/{self.pid}/ns/net") as host:
+            join_network(host.fileno())
+            try:
+                yield
+            finally:
+                join_network(home.fileno())
 
     def command(self, container: Container) -> list[str]:
         image, network = container.image, self._network
@@ -100,7 +118,8 @@ class Network:
         self.dir = directory
         self._names: list[str] = []
         self._hub = Host(self)
-        # Without an address of its own, a bridge changes it as ports join, and ARP lags.
+        # A bridge that is given no hardware address changes its address as ports join, and hosts
+        # would go on sending to the old one.
         self._hub.ip(
             "link add hub address 02:00:00:00:00:01 type bridge",
             f"addr add {SUBNET}.1/24 dev hub",
@@ -110,6 +129,7 @@ class Network:
         (directory / "hosts").touch()
         flags = ["--no-daemon", "--conf-file=", "--no-resolv", "--no-hosts", "--local=/#/"]
         flags += [f"--addn-hosts={directory}/hosts", f"--log-facility={directory}/dns.log"]
+        flags += [f"--host-record={LOOPBACK_NAME},127.0.0.1"]
         self._dns = self.spawn([*self._hub.enter, "/usr/sbin/dnsmasq", *flags])
         log = directory / "dns.log"
         wait_until(lambda: log.exists() and "hosts" in log.read_text(), "dnsmasq")
