@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
+#include "client/hex.h"
 #include "common/ir_format.h"
 #include "common/text.h"
 
@@ -73,7 +73,7 @@ class Lexer {
       if (c != '\\') {
         value += c;
       } else if (absl::ascii_isxdigit(Peek(0)) && absl::ascii_isxdigit(Peek(1))) {
-        value += absl::HexStringToBytes({&text_[at_], 2});
+        value += HexToBytes({&text_[at_], 2});
         at_ += 2;
       } else {
         value += Peek(0) == 'n' ? '\n' : Peek(0) == 't' ? '\t' : Peek(0);

@@ -4,14 +4,23 @@ find_package(Threads REQUIRED)
 find_program(KILN_PROTOC protoc REQUIRED)
 find_program(KILN_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
-# gRPC with Protobuf, Abseil, RE2 and OpenSSL, as static archives: loading the
-# shared ones takes longer than a whole compile.
-pkg_check_modules(GRPC REQUIRED grpc++ protobuf re2 libcares openssl zlib absl_statusor
-  absl_flat_hash_map absl_cleanup)
-list(REMOVE_DUPLICATES GRPC_STATIC_LIBRARIES)
-list(REMOVE_ITEM GRPC_STATIC_LIBRARIES pthread dl rt m resolv atomic)
+# GRPC_LIBRARIES names gRPC with Protobuf, Abseil, RE2 and OpenSSL. pkg_check_modules is not used,
+# because it runs pkg-config many times, and with Debian 13's Abseil each run takes seconds.
+if(NOT GRPC_LIBRARY_FLAGS)
+  execute_process(COMMAND ${PKG_CONFIG_EXECUTABLE} --static --libs-only-l grpc++ protobuf re2
+    libcares openssl zlib absl_statusor absl_flat_hash_map absl_cleanup
+    OUTPUT_VARIABLE flags OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(GRPC_LIBRARY_FLAGS ${flags} CACHE INTERNAL "")
+endif()
+separate_arguments(GRPC_LIBRARIES UNIX_COMMAND ${GRPC_LIBRARY_FLAGS})
+list(TRANSFORM GRPC_LIBRARIES REPLACE "^-l" "")
+list(REMOVE_DUPLICATES GRPC_LIBRARIES)
+list(REMOVE_ITEM GRPC_LIBRARIES pthread dl rt m resolv atomic)
+
+# kiln_static_grpc links their static archives, because loading the shared libraries takes longer
+# than a whole compile.
 set(archives)
-foreach(name IN LISTS GRPC_STATIC_LIBRARIES)
+foreach(name IN LISTS GRPC_LIBRARIES)
   find_library(KILN_ARCHIVE_${name} lib${name}.a REQUIRED)
   mark_as_advanced(KILN_ARCHIVE_${name})
   list(APPEND archives ${KILN_ARCHIVE_${name}})

@@ -2,11 +2,10 @@
 # MLIR in the process and the package does not depend on it. gRPC is the shared one,
 # as Debian's static archives are not position-independent.
 find_package(MLIR 22.1 REQUIRED CONFIG PATHS /usr/lib/llvm-22)
-pkg_check_modules(KilnRuntime REQUIRED IMPORTED_TARGET grpc++ protobuf re2 absl_statusor)
 
 add_library(kiln_plugin MODULE plugin.cc)
 target_include_directories(kiln_plugin SYSTEM PRIVATE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
-target_link_libraries(kiln_plugin PRIVATE kiln_client PkgConfig::KilnRuntime)
+target_link_libraries(kiln_plugin PRIVATE kiln_client ${GRPC_LIBRARIES})
 target_link_options(kiln_plugin PRIVATE -fuse-ld=lld LINKER:--as-needed,--gc-sections
   LINKER:--exclude-libs,ALL)
 # As for kilnd, an RPATH lets the libraries in lib/kiln find each other.

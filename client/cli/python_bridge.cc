@@ -8,9 +8,9 @@
 #include <mutex>
 #include <thread>
 
-#include "absl/strings/escaping.h"
 #include "client/cli/json.h"
 #include "client/cli/weights/held_weights.h"
+#include "client/hex.h"
 #include "client/request_files.h"
 #include "common/descriptor.h"
 #include "common/policy.h"
@@ -47,7 +47,7 @@ void Send(Message message) {
 }
 
 // A path need not be UTF-8, so Python sends its bytes in hexadecimal.
-std::string PathOf(const Json& digits) { return absl::HexStringToBytes(digits.get<std::string>()); }
+std::string PathOf(const Json& digits) { return HexToBytes(digits.get<std::string>()); }
 
 ClientOptions OptionsOf(const Json& client) {
   ClientOptions options = ClientOptions::FromEnvironment();

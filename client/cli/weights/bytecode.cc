@@ -6,9 +6,9 @@
 #include <cstring>
 #include <map>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/weights/weight.h"
+#include "client/hex.h"
 #include "common/ir_format.h"
 
 namespace kiln::cli {
@@ -283,7 +283,7 @@ class Abridger {
     if (bytes.size() < kMinBytes) return;
     std::string digits = WeightTag(result_.weights.size());
     digits.append(2 * ((bytes.size() - digits.size() / 2) % kAlignment), '0');
-    const size_t saved = Replace(kResources, bytes, absl::HexStringToBytes(digits));
+    const size_t saved = Replace(kResources, bytes, HexToBytes(digits));
     Rewrite(size, size.value - saved);
     Rewrite(resource_size, resource_size.value - saved);
     result_.weights.push_back({digits, {{bytes, /*as_digits=*/true}}});
