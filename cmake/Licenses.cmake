@@ -3,7 +3,7 @@
 
 # Every library that the build asks Debian for, and the runtimes in the static CLI.
 file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/deps/build.apt packages REGEX "^[^#]*-dev$")
-list(FILTER packages EXCLUDE REGEX "dpkg|gtest|gmock")
+list(FILTER packages EXCLUDE REGEX "gtest|gmock")
 foreach(package IN LISTS packages ITEMS libgrpc-dev libc6-dev libstdc++6)
   set(copyright /usr/share/doc/${package}/copyright)
   if(EXISTS ${copyright})

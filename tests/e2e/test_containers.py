@@ -33,6 +33,8 @@ def image(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Image]:
     buildah("add", base, debian_root(), "/")
     buildah("commit", "--rm", base, "localhost/base")
     recipe = ["-f", ROOT / "deploy/container/Containerfile", "--build-arg=BASE=localhost/base"]
+    # By default, buildah raises its limits, which needs a right that root may not have.
+    recipe += ["--ulimit=nofile=1024:1024", "--ulimit=nproc=4096:4096"]
     buildah("build", "--isolation=chroot", "--pull-never", *recipe, "-t", "kiln", deb.parent)
     config = json.loads(buildah("inspect", "--type=image", "localhost/kiln"))["OCIv1"]["config"]
     yield Image(

@@ -72,7 +72,10 @@ def test_debian_package(tmp_path: Path) -> None:
     check("dpkg-deb", "-x", deb, tmp_path / "root")
     check_installation(tmp_path / "root/usr", tmp_path)
     depends = check("dpkg-deb", "-f", deb, "Depends").decode()
-    assert re.fullmatch(r"libc6 \(>= 2\.\d+\)\n", depends)
+    asked = check("objdump", "-p", tmp_path / "root/usr/bin/kilnd").decode()
+    only_glibc = re.fullmatch(r"libc6 \(>= 2\.(\d+)\)\n", depends)
+    assert only_glibc, depends
+    assert int(only_glibc[1]) >= max(map(int, re.findall(r"GLIBC_2\.(\d+)", asked)))
 
 
 def test_plugin_and_library_examples(env: Env, daemon: Daemon, tmp_path: Path) -> None:
