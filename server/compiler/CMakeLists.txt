@@ -30,9 +30,10 @@ target_precompile_headers(kiln_compiler PRIVATE pch.h)
 target_link_libraries(kiln_compiler PUBLIC kiln_task PRIVATE kiln_static_llvm)
 if(TARGET kiln_cuda)
   target_sources(kiln_compiler PRIVATE backend/nvidia/tools.cc)
-  # Only this file sees CUDA's headers, so that changing the toolkit recompiles nothing else.
+  # Only this file sees CUDA's headers, so that changing the toolkit recompiles nothing else. An
+  # upgrade can leave the headers older than the object, so it also depends on the new copies.
   set_source_files_properties(backend/nvidia/tools.cc PROPERTIES
-    COMPILE_OPTIONS -isystem${KILN_CUDA_INCLUDE})
+    COMPILE_OPTIONS -isystem${KILN_CUDA_INCLUDE} OBJECT_DEPENDS "${KILN_CUDA_COPIES}")
   target_link_libraries(kiln_compiler PRIVATE kiln_cuda)
 else()
   target_sources(kiln_compiler PRIVATE backend/nvidia/tools_absent.cc)

@@ -79,6 +79,12 @@ def test_one_toolkit_is_enough_and_a_new_one_is_noticed(checkout: Checkout) -> N
     expect(result, 0, f"the CUDA in {checkout.dir}/cuda")
     assert f"-DKILN_CUDA_DIR={checkout.dir}/cuda" in calls
 
+    # An upgrade in the same place must leave none of the old toolkit's files in the build.
+    stale = write(checkout.dir / "build/lib/kiln/libnvJitLink.so.12", "")
+    library = checkout.dir / "cuda/lib64/libnvJitLink.so"
+    library.symlink_to(library.rename(f"{library}.13"))
+    assert "cmake -S" in checkout.dev("build")[1] and not stale.exists()
+
 
 def test_the_tests_ask_for_conda_before_installing_anything(checkout: Checkout) -> None:
     checkout.add_toolkit("cuda", CUDA)
