@@ -11,7 +11,8 @@ add_library(kiln_cli STATIC
   cli/chunks.cc cli/command_line.cc cli/compile.cc cli/console.cc cli/content.cc cli/depfile.cc
   cli/destination.cc cli/diagnostics.cc cli/diff.cc cli/file_writer.cc cli/flags.cc
   cli/hook_command.cc cli/json.cc cli/kernel_report.cc cli/opt_passes.cc cli/process.cc
-  cli/python_bridge.cc cli/reporter.cc cli/run.cc cli/tables.cc cli/worker.cc cli/worker_channel.cc
+  cli/python_bridge.cc cli/reporter.cc cli/run.cc cli/source.cc
+  cli/tables.cc cli/worker.cc cli/worker_channel.cc
   cli/weights/bytecode.cc cli/weights/held_weights.cc cli/weights/text.cc cli/weights/weight.cc)
 kiln_generate_protos(kiln_cli ROOT ${PROJECT_SOURCE_DIR} OUTPUT_DIR ${PROJECT_BINARY_DIR}
   PROTOS client/cli/worker_protocol.proto)

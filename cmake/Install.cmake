@@ -2,17 +2,24 @@
 # programs find each other and lib/kiln relative to themselves.
 include(CMakePackageConfigHelpers)
 set(package_dir lib/cmake/Kiln)
+set(licenses share/doc/kiln/licenses)
 
 install(TARGETS kiln kilnd EXPORT KilnPrograms DESTINATION bin)
+install(TARGETS kiln-ptxas DESTINATION bin)
 install(TARGETS kiln_plugin DESTINATION lib OPTIONAL)
 install(DIRECTORY ${KILN_RESOURCE_DIR} DESTINATION lib)
+install(CODE "
+  set(programs [[$<TARGET_FILE:kilnd>]])
+  set(plugin [[$<TARGET_FILE:kiln_plugin>]])
+  set(licenses ${licenses})")
+install(SCRIPT cmake/BundleLibraries.cmake)
 
 # The client library. KilnConfig.cmake finds the runtime that it needs.
 foreach(name client common grpc proto)
   set_target_properties(kiln_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS kiln_${name} EXPORT KilnLibraries DESTINATION lib INCLUDES DESTINATION include)
 endforeach()
-target_link_libraries(kiln_proto INTERFACE $<INSTALL_INTERFACE:PkgConfig::KilnRuntime>)
+target_link_libraries(kiln_proto INTERFACE $<INSTALL_INTERFACE:Kiln::runtime>)
 target_compile_features(kiln_client INTERFACE cxx_std_20)
 install(FILES client/client.h DESTINATION include/kiln)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/kiln DESTINATION include FILES_MATCHING PATTERN *.h)
@@ -47,7 +54,7 @@ set(CPACK_SYSTEM_NAME linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_COMPRESSION_TYPE zstd)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/DebianDepends.cmake)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   "mlir-22-tools, libgrpc++-dev, libprotobuf-dev, libre2-dev, pkg-config")

@@ -142,13 +142,18 @@ class Batch {
     }
   }
 
+  absl::StatusOr<Source> Read(const std::string& input) const {
+    if (input != kStandardStream) return Source::Open(session_.directory / input);
+    absl::StatusOr<std::string> text = ReadStandardInput();
+    if (!text.ok()) return text.status();
+    return Source(*std::move(text));
+  }
+
   void Compile(Job& job) {
     if (const std::lock_guard lock(mutex_); obstacle_) {
       return job.Fail(obstacle_->status, obstacle_->error);
     }
-    absl::StatusOr<std::string> source = job.input == kStandardStream
-                                             ? ReadStandardInput()
-                                             : ReadFile(session_.directory / job.input);
+    absl::StatusOr<Source> source = Read(job.input);
     if (!source.ok()) {
       return job.Fail(kFailed, ClientDiagnostic(v1::ERROR, "read", source.status().message()));
     }
@@ -156,7 +161,7 @@ class Batch {
     const auto send = [&](std::string content) { return Send(job.name, std::move(content)); };
     absl::StatusOr<Compilation> compilation =
         invocation_.split.input_marker.empty() ? job.weights.Compile(job.source, shared_, send)
-                                               : CompileChunks(job.source, invocation_.split, send);
+                                               : CompileChunks(job.source.text(), invocation_.split, send);
     if (!compilation.ok()) return FailCall(compilation.status(), job);
     job.compilation = *std::move(compilation);
     if (!job.compilation.ok()) job.status = kFailed;

@@ -6,13 +6,18 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "client/cli/source.h"
 
 namespace kiln::cli {
 
 struct Part {
+  enum Form { kAsItIs, kHexadecimalDigits, kUpperCase };
+
   std::string_view bytes;
-  // It stands for the bytes' hexadecimal digits, in upper case.
-  bool as_digits = false;
+  // How the bytes are written. Digits are in upper case.
+  Form form = kAsItIs;
+  // The input that may hold the bytes, whose memory is released as they are written.
+  const Source* source = nullptr;
 };
 
 using Content = std::vector<Part>;

@@ -8,6 +8,7 @@
 #include "client/cli/invocation.h"
 #include "client/cli/weights/held_weights.h"
 #include "client/client.h"
+#include "client/cli/source.h"
 
 namespace kiln::cli {
 
@@ -27,7 +28,7 @@ struct Job {
   std::string input;
   // As in diagnostics.
   std::string name;
-  std::string source;
+  Source source;
   // The parts of `source` that were not sent, and that the objects therefore lack.
   HeldWeights weights;
   ExitStatus status = kDone;

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <thread>
 
-#include "absl/strings/escaping.h"
 #include "client/cli/json.h"
 #include "client/cli/weights/held_weights.h"
+#include "client/hex.h"
 #include "client/request_files.h"
 #include "common/descriptor.h"
 #include "common/policy.h"
@@ -47,7 +47,7 @@ void Send(Message message) {
 }
 
 // A path need not be UTF-8, so Python sends its bytes in hexadecimal.
-std::string PathOf(const Json& digits) { return absl::HexStringToBytes(digits.get<std::string>()); }
+std::string PathOf(const Json& digits) { return HexToBytes(digits.get<std::string>()); }
 
 ClientOptions OptionsOf(const Json& client) {
   ClientOptions options = ClientOptions::FromEnvironment();
@@ -110,9 +110,10 @@ absl::StatusOr<Message> Compile(Client& client, Message& call) {
   absl::StatusOr<v1::CompileRequest> request = RequestOf(call);
   if (!request.ok()) return request.status();
   const CallOptions options{.directory = PathOf(call.head.at("directory")), .hook = CallPython};
+  const Source source(std::move(call.data.at(0)));
   HeldWeights weights;
   absl::StatusOr<Compilation> compilation =
-      weights.Compile(call.data.at(0), *request, [&](std::string content) {
+      weights.Compile(source, *request, [&](std::string content) {
         v1::CompileRequest whole = *request;
         whole.mutable_input()->set_content(std::move(content));
         return client.Compile(std::move(whole), options);

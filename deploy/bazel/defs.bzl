@@ -50,6 +50,14 @@ def _kiln_kernel_impl(ctx):
         outputs = [_compile(ctx, chips, ctx.actions.declare_directory(name))]
     elif emit == "mlir":
         outputs = [_compile(ctx, chips, ctx.actions.declare_file(name + ".out.mlir"))]
+    elif emit == "bundle" and chips:
+        by_extension = {}
+        for chip in chips:
+            by_extension.setdefault("fatbin" if chip.startswith("sm_") else "hipfb", []).append(chip)
+        outputs = [
+            _compile(ctx, of_vendor, ctx.actions.declare_file(name + "." + extension))
+            for extension, of_vendor in by_extension.items()
+        ]
     elif chips:
         outputs = [
             _compile(ctx, [chip], ctx.actions.declare_file(
@@ -65,12 +73,12 @@ kiln_kernel = rule(
     implementation = _kiln_kernel_impl,
     doc = "Compiles one input to NAME.CHIP.EXT for each chip.",
     attrs = {
-        "src": attr.label(doc = "MLIR or LLVM IR.", allow_single_file = True, mandatory = True),
+        "src": attr.label(doc = "MLIR, LLVM IR or assembly.", allow_single_file = True, mandatory = True),
         "targets": attr.string_list(doc = "Chips, such as sm_90 and gfx942."),
         "emit": attr.string(
-            doc = "As --emit. With mlir there is one output for all chips, NAME.out.mlir.",
+            doc = "As --emit. mlir gives NAME.out.mlir, and bundle NAME.fatbin and NAME.hipfb.",
             default = "bin",
-            values = ["bin", "fatbin", "isa", "llvm", "bitcode", "mlir"],
+            values = ["bin", "fatbin", "isa", "llvm", "bitcode", "mlir", "bundle"],
         ),
         "directory": attr.bool(doc = "Output a directory, for an input with several modules."),
         "link": attr.label_list(doc = "LLVM bitcode or IR to link.", allow_files = True),

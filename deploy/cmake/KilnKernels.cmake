@@ -3,9 +3,9 @@
 #                  [OUTPUT_DIRECTORY dir] [OUTPUTS_VARIABLE variable])
 #
 # Adds the target NAME, built by default, which compiles each source with Kiln::kiln to
-# STEM.CHIP.EXT for each chip; to STEM.out.mlir with EMIT mlir; or with ALL_MODULES to
-# STEM/STEM.MODULE.CHIP.EXT. The files that a source names are found relative to the current
-# source directory, and tracked by a depfile.
+# STEM.CHIP.EXT for each chip; to STEM.out.mlir with EMIT mlir; to STEM.fatbin and STEM.hipfb
+# with EMIT bundle; or with ALL_MODULES to STEM/STEM.MODULE.CHIP.EXT. The files that a source names
+# are found relative to the current source directory, and tracked by a depfile.
 include_guard(GLOBAL)
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.25)
@@ -57,8 +57,9 @@ function(kiln_add_kernels name)
     message(FATAL_ERROR "kiln_add_kernels: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(NOT arg_SOURCES)
     message(FATAL_ERROR "kiln_add_kernels: SOURCES is needed")
-  elseif(NOT arg_EMIT MATCHES "^(bin|fatbin|isa|llvm|bitcode|mlir)$")
-    message(FATAL_ERROR "kiln_add_kernels: EMIT must be bin, fatbin, isa, llvm, bitcode or mlir")
+  elseif(NOT arg_EMIT MATCHES "^(bin|fatbin|isa|llvm|bitcode|mlir|bundle)$")
+    message(FATAL_ERROR
+      "kiln_add_kernels: EMIT must be bin, fatbin, bundle, isa, llvm, bitcode or mlir")
   elseif(NOT arg_TARGETS AND NOT arg_ALL_MODULES AND NOT arg_EMIT STREQUAL "mlir")
     message(FATAL_ERROR "kiln_add_kernels: give TARGETS, or ALL_MODULES to use the modules' own")
   endif()
@@ -84,6 +85,16 @@ function(kiln_add_kernels name)
       _kiln_add_command(${source} "${arg_TARGETS}" ${base}.stamp ${base})
     elseif(arg_EMIT STREQUAL "mlir")
       _kiln_add_command(${source} "${arg_TARGETS}" ${base}.out.mlir "")
+    elseif(arg_EMIT STREQUAL "bundle")
+      set(chips_of_fatbin ${arg_TARGETS})
+      set(chips_of_hipfb ${arg_TARGETS})
+      list(FILTER chips_of_fatbin INCLUDE REGEX "^sm_")
+      list(FILTER chips_of_hipfb EXCLUDE REGEX "^sm_")
+      foreach(extension fatbin hipfb)
+        if(chips_of_${extension})
+          _kiln_add_command(${source} "${chips_of_${extension}}" ${base}.${extension} "")
+        endif()
+      endforeach()
     else()
       foreach(chip IN LISTS arg_TARGETS)
         _kiln_extension(${arg_EMIT} ${chip} extension)

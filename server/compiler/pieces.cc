@@ -11,6 +11,7 @@
 #include "server/compiler/pipeline.h"
 #include "server/compiler/leaves.h"
 #include "server/compiler/runtime/serialize.h"
+#include "llvm/Analysis/CFG.h"
 
 namespace kiln {
 namespace {
@@ -61,7 +62,13 @@ bool IsDivisible(const llvm::Module& module, const Leaves* leaves) {
          });
 }
 
-Group GroupOfOne(llvm::Function& kernel) {
+bool HasLoop(const llvm::Function& kernel) {
+  llvm::SmallVector<std::pair<const llvm::BasicBlock*, const llvm::BasicBlock*>> back_edges;
+  llvm::FindFunctionBackedges(kernel, back_edges);
+  return !back_edges.empty();
+}
+
+Group GroupOfOne(llvm::Function& kernel, bool is_optimized) {
   Group group = {.kernels = {&kernel}, .cost = kKernelCost};
   llvm::SmallVector<llvm::Value*> pending;
   for (llvm::Instruction& instruction : llvm::instructions(kernel)) {
@@ -76,17 +83,19 @@ Group GroupOfOne(llvm::Function& kernel) {
       }
     }
   }
+  // The optimizer is likely to unroll a loop.
+  if (!is_optimized && HasLoop(kernel)) group.cost *= 2;
   return group;
 }
 
 // A large kernel stands alone, and those that share a variable stay together. The name of any
 // other picks its group, so that changing, adding or removing it changes no other group. Only
 // when their total cost doubles or halves are they dealt out anew.
-std::vector<Group> GroupKernels(llvm::Module& module) {
+std::vector<Group> GroupKernels(llvm::Module& module, bool is_optimized) {
   std::vector<Group> singles;
   llvm::DenseMap<llvm::GlobalVariable*, unsigned> users;
   for (llvm::Function& kernel : llvm::make_filter_range(module.getFunctionDefs(), IsKernel)) {
-    for (llvm::GlobalVariable* variable : singles.emplace_back(GroupOfOne(kernel)).variables)
+    for (llvm::GlobalVariable* variable : singles.emplace_back(GroupOfOne(kernel, is_optimized)).variables)
       ++users[variable];
   }
   const auto shares = [&](const Group& single) {
@@ -155,7 +164,7 @@ std::vector<task::Piece> Divide(Session& session, llvm::Module& module, const Ba
   if (!IsDivisible(module, leaves.get())) return {};
   // Whether a kernel uses dynamic shared memory goes into its report, and optimizing can change it.
   if (!options.is_optimized && HasExternalVariables(module)) return {};
-  const std::vector<Group> groups = GroupKernels(module);
+  const std::vector<Group> groups = GroupKernels(module, options.is_optimized);
   task::Piece common;
   if (groups.size() < 2 || !backend.CanDivide(module, common)) return {};
   before_moving();

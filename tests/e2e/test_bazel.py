@@ -29,6 +29,8 @@ kiln_kernel(name = "linked", src = "linked.mlir", emit = "mlir", copts = ["--obj
             data = ["helper.ll"], policies = ["p.txtpb"], worker_protocol = "json")
 kiln_kernel(name = "several", src = "several.mlir", directory = True)
 kiln_kernel(name = "whole", src = "several.mlir", emit = "mlir")
+kiln_kernel(name = "all_chips", src = "softplus.mlir", emit = "bundle",
+            targets = ["gfx90a", "sm_90", "gfx942"])
 kiln_kernel(name = "broken", src = "broken.mlir", targets = ["sm_90"], tags = ["manual"])
 platform(name = "here")
 """

@@ -1,4 +1,7 @@
-"""Installations and packages, used away from the checkout, and projects built on them."""
+"""Installations and packages, used away from the checkout, and projects built on them.
+
+The tarball is tested on other systems, in test_portability.py.
+"""
 
 import os
 import re
@@ -7,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from support.bundles import fatbin_contents
 from support.client import (
     ELF,
     SOFTPLUS,
@@ -51,6 +55,7 @@ def check_installation(prefix: Path, scratch: Path) -> None:
     assert [path.read_bytes()[:4] for path in (scratch / "out").iterdir()] == [ELF, ELF]
     touched = (scratch / "trace").read_text(errors="replace")
     assert "lib/kiln/libdevice" in touched
+    assert "lib/kiln/libcurl.so" in touched and "-linux-gnu/libcurl.so" not in touched
     assert f'"{ROOT}/' not in touched
     licences = names_in(prefix / "share/doc/kiln/licenses")
     for name in ["llvm-22", "libgrpc", "libc6", "nvptxcompiler", "libdevice", "rocm-device-libs"]:
@@ -63,21 +68,15 @@ def test_cmake_install(prefix: Path, tmp_path: Path) -> None:
     )
 
 
-def test_tarball(tmp_path: Path) -> None:
-    tarball = package("TGZ", "kiln-*.tar.gz", tmp_path)
-    check("tar", "-xf", tarball, "-C", tmp_path)
-    check_installation(tmp_path / tarball.name.removesuffix(".tar.gz"), tmp_path)
-
-
 def test_debian_package(tmp_path: Path) -> None:
     deb = package("DEB", "kiln_*.deb", tmp_path)
     check("dpkg-deb", "-x", deb, tmp_path / "root")
     check_installation(tmp_path / "root/usr", tmp_path)
     depends = check("dpkg-deb", "-f", deb, "Depends").decode()
-    assert not re.search("llvm|mlir|-dev", depends)
-    dynamic = check("readelf", "-d", tmp_path / "root/usr/bin/kilnd").decode()
-    for needed in re.findall(r"Shared library: \[(?!libnvfatbin|libnvJitLink)(.*)\]", dynamic):
-        assert check("dpkg", "-S", f"*-linux-gnu/{needed}").decode().split(":")[0] in depends
+    asked = check("objdump", "-p", tmp_path / "root/usr/bin/kilnd").decode()
+    only_glibc = re.fullmatch(r"libc6 \(>= 2\.(\d+)\)\n", depends)
+    assert only_glibc, depends
+    assert int(only_glibc[1]) >= max(map(int, re.findall(r"GLIBC_2\.(\d+)", asked)))
 
 
 def test_plugin_and_library_examples(env: Env, daemon: Daemon, tmp_path: Path) -> None:
@@ -100,6 +99,7 @@ def test_kiln_add_kernels_with_ninja(env: Env, tmp_path: Path) -> None:
         kiln_add_kernels(linked SOURCES k.mlir EMIT mlir OPTIONS --object-format=isa
             POLICIES p.txtpb)
         kiln_add_kernels(several SOURCES two.mlir ALL_MODULES OUTPUT_DIRECTORY objects)
+        kiln_add_kernels(all_chips SOURCES ../softplus.mlir EMIT bundle TARGETS sm_80 gfx942 sm_90)
         kiln_add_kernels(whole SOURCES two.mlir EMIT mlir OUTPUTS_VARIABLE made)
         file(WRITE ${PROJECT_BINARY_DIR}/made "${made}")"""
     write(source / "more/CMakeLists.txt", more)
@@ -112,7 +112,9 @@ def test_kiln_add_kernels_with_ninja(env: Env, tmp_path: Path) -> None:
     def rebuilt() -> list[str]:
         return sorted(re.findall(r"GPU code (\S+)", check("ninja", "-C", build, env=env).decode()))
 
-    assert len(rebuilt()) == 5
+    assert len(rebuilt()) == 7
+    fatbin = (build / "more/all_chips.kernels/softplus.fatbin").read_bytes()
+    assert set(fatbin_contents(fatbin)) == {"sm_80.cubin", "sm_90.cubin", "sm_90.ptx"}
     assert names_in(build / "more/objects/two") == ["two.a.sm_90.cubin", "two.b.sm_90.cubin"]
     assert (build / "activations.kernels/softplus.gfx942.hsaco").read_bytes().startswith(ELF)
     assert "gpu.binary @b" in Path((build / "made").read_text()).read_text()

@@ -86,6 +86,10 @@ def package(generator: str, pattern: str, directory: Path) -> Path:
     return made
 
 
+def wheel() -> Path:
+    return max((ROOT / "build/packages").glob("kiln-*.whl"), key=lambda path: path.stat().st_mtime)
+
+
 @contextmanager
 def new_user(kiln: Path = KILN) -> Iterator[dict[str, str]]:
     """Yields the environment of a user with no daemon, and stops any that `kiln` starts."""

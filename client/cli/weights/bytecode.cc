@@ -6,9 +6,9 @@
 #include <cstring>
 #include <map>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/weights/weight.h"
+#include "client/hex.h"
 #include "common/ir_format.h"
 
 namespace kiln::cli {
@@ -256,7 +256,7 @@ class Abridger {
     Replace(kEntries, attribute.builtin, placeholder + padding + ending);
     Rewrite(attribute.size, 2 * (length + padding.size()));
     result_.weights.push_back(
-        {placeholder, {{"dense<\"0x"}, {bytes, /*as_digits=*/true}, {"\">"}}});
+        {placeholder, {{"dense<\"0x"}, {bytes, Part::kHexadecimalDigits}, {"\">"}}});
   }
 
   void TakeBlobs() {
@@ -283,10 +283,10 @@ class Abridger {
     if (bytes.size() < kMinBytes) return;
     std::string digits = WeightTag(result_.weights.size());
     digits.append(2 * ((bytes.size() - digits.size() / 2) % kAlignment), '0');
-    const size_t saved = Replace(kResources, bytes, absl::HexStringToBytes(digits));
+    const size_t saved = Replace(kResources, bytes, HexToBytes(digits));
     Rewrite(size, size.value - saved);
     Rewrite(resource_size, resource_size.value - saved);
-    result_.weights.push_back({digits, {{bytes, /*as_digits=*/true}}});
+    result_.weights.push_back({digits, {{bytes, Part::kHexadecimalDigits}}});
   }
 
   const std::string_view bytecode_;

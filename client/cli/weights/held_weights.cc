@@ -31,12 +31,13 @@ size_t CountMarkers(std::string_view module) {
 }
 
 // Finds no weights if `request` could look at them, or would print them differently.
-Abridgement Abridge(std::string& source, const v1::CompileRequest& request) {
+Abridgement Abridge(const Source& input, const v1::CompileRequest& request) {
+  const std::string_view source = input.text();
   if (source.size() < 2 * kMinWeightBytes || !LeavesWeightsAlone(request)) return {};
   // An unknown dialect's attribute is printed as it was written, in whichever case.
   const bool may_change_case = !request.options().allow_unregistered_dialects();
   Abridgement found = source.starts_with(kMlirBytecodeMagic) ? AbridgeBytecode(source)
-                                                             : AbridgeText(source, may_change_case);
+                                                             : AbridgeText(input, may_change_case);
   if (found.weights.empty() || IsLlvmIr(source)) return {};
   // A marker that the source has of its own would be taken for a placeholder.
   if (CountMarkers(found.source) != found.weights.size()) return {};
@@ -46,15 +47,18 @@ Abridgement Abridge(std::string& source, const v1::CompileRequest& request) {
 }  // namespace
 
 absl::StatusOr<Compilation> HeldWeights::Compile(
-    std::string& source, const v1::CompileRequest& request,
+    const Source& source, const v1::CompileRequest& request,
     const std::function<absl::StatusOr<Compilation>(std::string)>& send) {
   Abridgement abridgement = Abridge(source, request);
   weights_ = std::move(abridgement.weights);
-  if (weights_.empty()) return send(source);
+  if (weights_.empty()) return send(std::string(source.text()));
+  for (Weight& weight : weights_) {
+    for (Part& part : weight.printed) part.source = &source;
+  }
   absl::StatusOr<Compilation> first = send(std::move(abridgement.source));
   if (!first.ok() || CanTrust(*first)) return first;
   weights_.clear();
-  absl::StatusOr<Compilation> whole = send(source);
+  absl::StatusOr<Compilation> whole = send(std::string(source.text()));
   // If the server will not take it all, the first answer's errors say more than that does.
   if (absl::IsResourceExhausted(whole.status()) && !first->ok()) return first;
   return whole;
@@ -92,15 +96,12 @@ bool HeldWeights::CanTrust(const Compilation& compilation) const {
          std::ranges::all_of(compilation.objects, can_restore);
 }
 
-Content HeldWeights::Restore(std::string_view output) {
+Content HeldWeights::Restore(std::string_view output) const {
   if (weights_.empty()) return {{output}};
   Content parts;
   size_t done = 0;
   for (const Place& place : FindPlaceholders(output).value_or(std::vector<Place>())) {
-    Weight& weight = weights_[place.index];
-    for (char& c : std::exchange(weight.lower_case, {})) {
-      c = static_cast<char>(c >= 'a' ? c - ('a' - 'A') : c);
-    }
+    const Weight& weight = weights_[place.index];
     parts.push_back({output.substr(done, place.start - done)});
     parts.insert(parts.end(), weight.printed.begin(), weight.printed.end());
     done = place.end;

@@ -24,12 +24,11 @@ class HeldWeights {
   // Compiles `source`, which must outlive this and stay where it is, through `send`. That puts the
   // content that it is given into a request like `request`. The objects then need `Restore`.
   absl::StatusOr<Compilation> Compile(
-      std::string& source, const v1::CompileRequest& request,
+      const Source& source, const v1::CompileRequest& request,
       const std::function<absl::StatusOr<Compilation>(std::string)>& send);
 
-  // `output` with its weights again. The parts point into `output` and into the source, in which
-  // this turns the weights' digits to upper case.
-  Content Restore(std::string_view output);
+  // `output` with its weights again. The parts point into `output` and into the source.
+  Content Restore(std::string_view output) const;
 
  private:
   // Where an output has the placeholder of weight number `index`.

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kAlignmentDigits = 8;
 // How far from a constant its type is looked for.
 constexpr size_t kTypeReach = 512;
+constexpr size_t kBlockBytes = 1 << 20;
 constexpr std::string_view kDenseOpening = "dense<\"0x";
 
 struct DigitKinds {
@@ -63,8 +64,8 @@ bool FillsItsType(std::string_view before, std::string_view digits, std::string_
 // Walks MLIR text, and tells strings from comments and from the rest.
 class Finder {
  public:
-  Finder(std::string& source, bool may_change_case)
-      : source_(source), text_(source), may_change_case_(may_change_case) {}
+  Finder(const Source& source, bool may_change_case)
+      : source_(source), text_(source.text()), may_change_case_(may_change_case) {}
 
   Abridgement Run() && {
     for (; at_ < text_.size(); ++at_) {
@@ -97,46 +98,46 @@ class Finder {
   bool TakeDigits() {
     if (!Follows("\"0x")) return false;
     const size_t first = at_ + 3;
-    const size_t end = text_.find('"', first);
-    if (end == std::string_view::npos) return false;
-    const DigitKinds kinds = Classify(text_.substr(first, end - first));
-    if (!kinds.all_hexadecimal) return false;
-    at_ = end;
-    if (end - first < 2 * kMinWeightBytes || (kinds.has_lower_case && !may_change_case_))
-      return true;
-    const bool taken = in_resources_ ? TakeBlob(first, end) : TakeDense(first, end);
-    if (taken && kinds.has_lower_case)
-      result_.weights.back().lower_case = {&source_[first], end - first};
-    return true;
-  }
-
-  // The digits of its alignment stay, for the server to check.
-  bool TakeBlob(size_t first, size_t end) {
-    if ((end - first) % 2 != 0) return false;
-    Replace(first + kAlignmentDigits, end, WeightTag(result_.weights.size()));
-    return true;
-  }
-
-  bool TakeDense(size_t first, size_t end) {
-    if (!text_.substr(0, first).ends_with(kDenseOpening) || !Follows("\">")) return false;
-    const size_t start = first - kDenseOpening.size();
-    if (!FillsItsType(text_.substr(0, start), text_.substr(first, end - first),
-                      text_.substr(end + 2))) {
-      return false;
+    size_t end = first;
+    bool has_lower_case = false;
+    // A block at a time, so that a mapped file is never in memory as a whole.
+    while (!text_.substr(end).starts_with('"')) {
+      std::string_view block = text_.substr(end, kBlockBytes);
+      block = block.substr(0, block.find('"'));
+      const DigitKinds kinds = Classify(block);
+      if (block.empty() || !kinds.all_hexadecimal) return false;
+      has_lower_case |= kinds.has_lower_case;
+      end += block.size();
+      if (block.size() >= 2 * kMinWeightBytes) source_.Release(block);
     }
-    Replace(start, end + 2, DensePlaceholder(result_.weights.size()));
+    at_ = end;
+    if (end - first < 2 * kMinWeightBytes || (has_lower_case && !may_change_case_)) return true;
+    const Part digits = {text_.substr(first, end - first), has_lower_case ? Part::kUpperCase : Part::kAsItIs};
+    in_resources_ ? TakeBlob(first, end, digits) : TakeDense(first, end, digits);
     return true;
   }
 
-  void Replace(size_t start, size_t end, const std::string& placeholder) {
+  // A blob starts with its alignment, which stays for the server to check.
+  void TakeBlob(size_t first, size_t end, Part digits) {
+    if ((end - first) % 2 != 0) return;
+    digits.bytes.remove_prefix(kAlignmentDigits);
+    Replace(first + kAlignmentDigits, end, WeightTag(result_.weights.size()), {digits});
+  }
+
+  void TakeDense(size_t first, size_t end, const Part& digits) {
+    if (!text_.substr(0, first).ends_with(kDenseOpening) || !Follows("\">")) return;
+    const size_t start = first - kDenseOpening.size();
+    if (!FillsItsType(text_.substr(0, start), digits.bytes, text_.substr(end + 2))) return;
+    Replace(start, end + 2, DensePlaceholder(result_.weights.size()), {{kDenseOpening}, digits, {"\">"}});
+  }
+
+  void Replace(size_t start, size_t end, const std::string& placeholder, Content printed) {
     result_.source.append(text_.substr(copied_, start - copied_)).append(placeholder);
     copied_ = end;
-    result_.weights.push_back({.placeholder = placeholder,
-                               .printed = {{text_.substr(start, end - start)}},
-                               .line = line_});
+    result_.weights.push_back({.placeholder = placeholder, .printed = std::move(printed), .line = line_});
   }
 
-  std::string& source_;
+  const Source& source_;
   const std::string_view text_;
   const bool may_change_case_;
   size_t at_ = 0;
@@ -149,8 +150,8 @@ class Finder {
 
 }  // namespace
 
-Abridgement AbridgeText(std::string& text, bool may_change_case) {
-  return Finder(text, may_change_case).Run();
+Abridgement AbridgeText(const Source& source, bool may_change_case) {
+  return Finder(source, may_change_case).Run();
 }
 
 }  // namespace kiln::cli

@@ -3,7 +3,6 @@
 #define KILN_CLIENT_CLI_WEIGHTS_WEIGHT_H_
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +19,6 @@ struct Weight {
   // How the placeholder appears in printed MLIR, and what belongs there.
   std::string placeholder;
   Content printed;
-  // Digits in `printed` that are still to be turned to upper case, as MLIR prints them.
-  std::span<char> lower_case;
   // Its line in the source, if that is text.
   size_t line = SIZE_MAX;
 };
@@ -40,7 +37,7 @@ std::string WeightTag(size_t number);
 std::string DensePlaceholder(size_t number);
 
 // Lines keep their numbers. Unless `may_change_case`, only upper-case digits are taken.
-Abridgement AbridgeText(std::string& text, bool may_change_case);
+Abridgement AbridgeText(const Source& source, bool may_change_case);
 
 // Finds nothing in bytecode that it does not understand.
 Abridgement AbridgeBytecode(std::string_view bytecode);

@@ -78,6 +78,8 @@ class Output(Record):
     dump_stage: str
     cache: Literal["miss", "memory", "disk", "shared"]
     kernels: list[Kernel]
+    # Empty without the assembler flag "-v".
+    assembler_log: str
 
     @property
     def text(self) -> str:

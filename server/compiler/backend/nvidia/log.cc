@@ -5,6 +5,7 @@
 #include "server/compiler/backend/nvidia/cubin.h"
 #include "server/compiler/backend/nvidia/ptx_calls.h"
 #include "server/compiler/ir/call_graph.h"
+#include "common/text.h"
 
 namespace kiln {
 namespace {
@@ -163,7 +164,7 @@ std::string FiguresInLog(llvm::StringRef log) {
     if (!line.empty() && !HasDiagnostic(line) && !line.contains(": Compile time = "))
       figures.append(line).append("\n");
   }
-  return figures;
+  return ToValidUtf8(figures);
 }
 
 }  // namespace kiln
