@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
+from support.bundles import offload_bundle_contents
 from support.client import (
     BROKEN,
     ELF,
@@ -79,10 +80,12 @@ def build(workspace: Path, daemon: Daemon) -> Iterator[Build]:
 def test_kernels_build_in_workers(workspace: Path, build: Build) -> None:
     features = ["--experimental_worker_multiplex_sandboxing", "--experimental_worker_cancellation"]
     result = build("//:all", "--worker_verbose", *features)
-    expect(result, 0, "5 worker", "sandboxed multiplex KilnCompile")
+    expect(result, 0, "7 worker", "sandboxed multiplex KilnCompile")
     outputs = workspace / "bazel-bin"
     assert (outputs / "softplus.sm_90.cubin").read_bytes().startswith(ELF)
     assert (outputs / "softplus.gfx942.hsaco").read_bytes().startswith(ELF)
+    bundle = (outputs / "all_chips.hipfb").read_bytes()
+    assert set(offload_bundle_contents(bundle)) == {"gfx90a", "gfx942"}
     assert "4711" in (outputs / "linked.out.mlir").read_text()
     assert "gpu.binary @b" in (outputs / "whole.out.mlir").read_text()
     assert names_in(outputs / "several") == ["several.a.sm_90.cubin", "several.b.sm_90.cubin"]
