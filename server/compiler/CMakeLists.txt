@@ -10,6 +10,7 @@ add_library(kiln_compiler STATIC
   backend/foreign.cc backend/target_checks.cc backend/vendors.cc
   backend/amd/amd.cc backend/amd/block_sizes.cc backend/amd/libraries.cc backend/amd/lowering.cc
   backend/amd/metadata.cc backend/amd/repairs.cc backend/amd/settings.cc backend/amd/tools.cc
+  backend/amd/operations.cc backend/nvidia/atomics.cc backend/nvidia/warpgroups.cc
   backend/nvidia/flags.cc backend/nvidia/log.cc backend/nvidia/lowering.cc
   backend/nvidia/matrices.cc backend/nvidia/nvidia.cc backend/nvidia/repairs.cc
   front/launch_sizes.cc front/launches.cc front/openmp.cc front/split.cc
@@ -18,7 +19,8 @@ add_library(kiln_compiler STATIC
   locate/line_tables.cc locate/listing.cc locate/locations.cc locate/locator.cc locate/probe.cc
   locate/text_lines.cc
   lower/checks.cc lower/collectives.cc lower/lower.cc lower/math.cc lower/memory.cc lower/mend.cc
-  lower/messages.cc lower/reductions.cc lower/small_floats.cc lower/vector.cc lower/wave.cc
+  lower/messages.cc lower/reductions.cc lower/single_lane.cc lower/small_floats.cc lower/vector.cc
+  lower/float_bits.cc lower/wave.cc
   policy/ir_rules.cc policy/policy_hooks.cc policy/rules.cc policy/schedule.cc policy/stage_io.cc
   policy/stage_text.cc policy/text_rules.cc
   runtime/code_generator.cc runtime/crash_guard.cc runtime/dialects.cc runtime/hermetic.cc

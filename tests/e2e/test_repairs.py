@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import oracle
+from support import oracle, sweep
 from support.compiles import Compiled, both_vendors, compile_text, line_of
 from support.programs import CASES, Daemon, check
 
@@ -144,6 +144,112 @@ def test_atomic_orderings(daemon: Daemon, ordering: str, expected: str) -> None:
     source = (CASES / "seq_cst_atomics.ll").read_text().replace("seq_cst", ordering)
     assert re.findall(r"\b(?:atom\b|fence[.\w]+)", ptx(daemon, source)) == expected.split()
     assert "fence" not in ptx(daemon, source, "--unordered-atomics")
+
+
+def atomic_kernel(operation: str, scope: str = "", space: int = 1) -> str:
+    name, type_ = operation.split()
+    return f"""define ptx_kernel void @k(ptr addrspace({space}) %p, {type_} %x, ptr %out) {{
+      %old = atomicrmw {name} ptr addrspace({space}) %p, {type_} %x {scope} monotonic
+      store {type_} %old, ptr %out
+      ret void }}"""
+
+
+def atoms(assembly: str) -> list[str]:
+    return re.findall(r"\batom\.\S+", assembly)
+
+
+@pytest.mark.parametrize(
+    ("operation", "instruction"),
+    [
+        ("add i32", "add.u32"),
+        ("sub i64", "add.u64"),
+        ("max i32", "max.s32"),
+        ("umin i64", "min.u64"),
+        ("uinc_wrap i32", "inc.u32"),
+        ("xchg float", "exch.b32"),
+        ("xchg ptr", "exch.b64"),
+        ("and i8", "and.b32"),
+        ("fadd half", "add.noftz.f16"),
+        ("fadd bfloat", "add.noftz.bf16"),
+        ("fadd double", "add.f64"),
+    ],
+)
+def test_an_atomic_keeps_the_scope_of_the_system(
+    daemon: Daemon, operation: str, instruction: str
+) -> None:
+    source = atomic_kernel(operation)
+    assert atoms(ptx(daemon, source)) == [f"atom.sys.global.{instruction}"]
+    narrow = [f"atom.global.{instruction}"]
+    assert atoms(ptx(daemon, source, "--unordered-atomics")) == narrow
+    assert atoms(ptx(daemon, atomic_kernel(operation, 'syncscope("device")'))) == narrow
+
+
+def test_only_global_memory_needs_the_scope_of_the_system(daemon: Daemon) -> None:
+    source = "@v = addrspace(3) global i32 undef\n" + atomic_kernel("add i32", space=3)
+    source = source.replace("ptr addrspace(3) %p, i32 %x, ", "i32 %x, ").replace("%p", "@v")
+    assert atoms(ptx(daemon, source)) == ["atom.shared.add.u32"]
+
+
+@pytest.mark.parametrize("operation", ["and", "or", "xor"])
+def test_an_atomic_on_a_byte_changes_only_that_byte(daemon: Daemon, operation: str) -> None:
+    """Kiln widens it to its word. The address is constant, so the PTX shows the word's operand."""
+    source = f"""@v = addrspace(1) global [4 x i8] zeroinitializer, align 4
+      define ptx_kernel void @k() {{
+        %p = getelementptr i8, ptr addrspace(1) @v, i32 2
+        %old = atomicrmw {operation} ptr addrspace(1) %p, i8 90 seq_cst
+        ret void }}"""
+    assembly = ptx(daemon, source)
+    assert re.findall(r"\b(?:atom\b|fence)", assembly) == ["fence", "atom", "fence"]
+    word = 90 << 16 if operation != "and" else ~(~90 % 256 << 16)
+    assert re.search(rf"mov\.b32\s+%r\d+, {word};", assembly)
+
+
+@pytest.mark.parametrize("type_", ["double", "float"])
+def test_a_copysign_of_one_element(daemon: Daemon, type_: str) -> None:
+    source = """define V @f(V %a, <1 x double> %b) {
+      %sign = CAST <1 x double> %b to V
+      %s = call V @llvm.copysign(V %a, V %sign)
+      %r = fadd V %s, %a
+      ret V %r }""".replace("V", f"<1 x {type_}>")
+    source = source.replace("CAST", "bitcast" if type_ == "double" else "fptrunc")
+    assert "v_bfi_b32" in compile_text(daemon, source, "-t", "gfx942", "--emit=isa").text
+
+
+SUMS = "!nvgpu.warpgroup.accumulator<fragmented = vector<64x64xf32>>"
+
+
+def warpgroup_product(a: str, b: str) -> tuple[str, str]:
+    a, b = (f"!nvgpu.warpgroup.descriptor<tensor = memref<{each}, 3>>" for each in (a, b))
+    types = f"{a}, {b}, {SUMS} -> {SUMS}"
+    return SUMS, f"nvgpu.warpgroup.mma @({a}), @({b}), @({SUMS}) {{transposeB}} : {types}"
+
+
+@pytest.mark.parametrize(
+    ("chip", "result", "code", "cause"),
+    [
+        ("sm_90a", *warpgroup_product("64x24xf16", "24x64xf16"), "a multiple of 64x16"),
+        ("sm_90a", *warpgroup_product("64x64xf8E5M2", "64x64xf8E5M2"), "transpose only f16"),
+        ("sm_90", "", "gpu.warp_execute_on_lane_0(@i)[64] { }", "warp size of 64"),
+        (
+            "gfx950",
+            "vector<2xf32>",
+            "amdgpu.ext_packed_fp8 @(vector<4xf8E5M2>)[2] : vector<4xf8E5M2> to vector<2xf32>",
+            "picks pair 2 of a word that holds 2",
+        ),
+        (
+            "gfx950",
+            "vector<8xf4E2M1FN>",
+            "amdgpu.packed_scaled_trunc @(vector<2xf32>) into undef[4], @(f32)"
+            " : vector<2xf32> to vector<8xf4E2M1FN>",
+            "picks pair 4 of a word that holds 4",
+        ),
+    ],
+)
+def test_what_an_instruction_cannot_do_is_refused(
+    daemon: Daemon, chip: str, result: str, code: str, cause: str
+) -> None:
+    error = compile_text(daemon, sweep.function(result, code), "-t", chip).error
+    assert cause in error["message"] and error["line"] == 3
 
 
 def test_a_plain_atomic_is_as_quick_as_upstreams(daemon: Daemon) -> None:

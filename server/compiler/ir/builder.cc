@@ -1,5 +1,6 @@
 #include "server/compiler/ir/builder.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -59,6 +60,16 @@ Value CallIntrinsic(Builder& builder, const llvm::Twine& name, Type result,
                     mlir::ValueRange operands) {
   return mlir::LLVM::CallIntrinsicOp::create(builder, result, builder.getStringAttr(name), operands)
       .getResult(0);
+}
+
+Value ThreadNumber(Builder& builder) {
+  namespace gpu = mlir::gpu;
+  Value number = gpu::ThreadIdOp::create(builder, gpu::Dimension::z);
+  for (const gpu::Dimension dimension : {gpu::Dimension::y, gpu::Dimension::x}) {
+    number = arith::MulIOp::create(builder, number, gpu::BlockDimOp::create(builder, dimension));
+    number = arith::AddIOp::create(builder, number, gpu::ThreadIdOp::create(builder, dimension));
+  }
+  return number;
 }
 
 Value CastAhead(Builder& builder, Value value, Type type) {

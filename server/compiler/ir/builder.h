@@ -29,6 +29,9 @@ mlir::Value Resize(Builder& builder, mlir::Value value, mlir::Type element, bool
 mlir::Value CallIntrinsic(Builder& builder, const llvm::Twine& name, mlir::Type result,
                           mlir::ValueRange operands);
 
+// The thread's number in its block, as an index.
+mlir::Value ThreadNumber(Builder& builder);
+
 // `value` as the type that lowering will give it, or back. Lowering removes the cast.
 mlir::Value CastAhead(Builder& builder, mlir::Value value, mlir::Type type);
 

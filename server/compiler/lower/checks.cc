@@ -109,9 +109,11 @@ LogicalResult CheckOperands(const Lowering& lowering, mlir::Operation* op) {
       !element(op->getResult(0)).isSignlessIntOrFloat()) {
     return op->emitOpError() << "needs signless integers, such as i32";
   }
-  if (llvm::isa<gpu::SubgroupBroadcastOp>(op) &&
-      !lowering.converter.convertType(op->getResult(0).getType())) {
-    return op->emitOpError() << "cannot move " << op->getResult(0).getType() << " between lanes";
+  if (llvm::isa<gpu::SubgroupBroadcastOp, gpu::WarpExecuteOnLane0Op>(op)) {
+    for (const mlir::Type type : op->getResultTypes()) {
+      if (!lowering.converter.convertType(type))
+        return op->emitOpError() << "cannot move " << type << " between lanes";
+    }
   }
   if (llvm::isa<vector::BitCastOp>(op) && lowering.converter.getIndexTypeBitwidth() != 64 &&
       element(op->getOperand(0)).isIndex() != element(op->getResult(0)).isIndex()) {
@@ -123,12 +125,17 @@ LogicalResult CheckOperands(const Lowering& lowering, mlir::Operation* op) {
         return op->emitOpError() << "cannot print " << type;
     }
   }
-  if (auto narrowing = llvm::dyn_cast<arith::TruncFOp>(op);
-      narrowing && narrowing.getRoundingmode()) {
-    // Upstream's intrinsic for this is one that neither back end honours.
-    if (narrowing.getRoundingmode() != arith::RoundingMode::to_nearest_even)
+  if (llvm::isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) &&
+      WithElement(op->getOperand(1).getType(), element(op->getOperand(0))) !=
+          op->getOperand(0).getType()) {
+    return op->emitOpError() << "needs one scale for each element; broadcast the scales first";
+  }
+  if (auto narrowing = llvm::dyn_cast<arith::ArithRoundingModeInterface>(op);
+      narrowing && narrowing.getRoundingModeAttr()) {
+    // Upstream lowers a stated rounding mode to an intrinsic that neither back end honours.
+    if (narrowing.getRoundingModeAttr().getValue() != arith::RoundingMode::to_nearest_even)
       return op->emitOpError() << "can round only to_nearest_even";
-    narrowing.removeRoundingmodeAttr();
+    op->removeAttr(narrowing.getRoundingModeAttrName());
   }
   if (auto contraction = llvm::dyn_cast<vector::ContractionOp>(op)) {
     const mlir::Type sum = element(contraction.getAcc());

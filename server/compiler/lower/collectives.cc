@@ -5,6 +5,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
+#include "server/compiler/lower/single_lane.h"
 #include "server/compiler/lower/wave.h"
 
 namespace kiln {
@@ -183,6 +184,10 @@ class Expander {
           reduce.getValue(), uniform, cluster,
           [&](Value a, Value b) { return Combine(builder, reduce.getOp(), a, b); })};
     }
+    if (auto single = llvm::dyn_cast<gpu::WarpExecuteOnLane0Op>(op)) {
+      if (single.getWarpSize() > wave.size()) return too_wide("warp size", single.getWarpSize());
+      return RunOnFirstLane(wave, builder, single);
+    }
     if (!uniform) {
       return op->emitOpError() << "may be reached by only some threads of a block, which cannot "
                                   "wait for each other; mark it `uniform` if all reach it";
@@ -253,7 +258,7 @@ LogicalResult ExpandCollectives(const Lowering& lowering) {
   lowering.module->walk([&](mlir::Operation* op) {
     if (llvm::isa<gpu::AllReduceOp, gpu::NumSubgroupsOp, gpu::RotateOp, gpu::ShuffleOp,
                   gpu::SubgroupBroadcastOp, gpu::SubgroupIdOp, gpu::SubgroupReduceOp,
-                  gpu::SubgroupSizeOp>(op)) {
+                  gpu::SubgroupSizeOp, gpu::WarpExecuteOnLane0Op>(op)) {
       collectives.emplace_back(op, op->hasAttr("uniform") || IsUniform(op));
     }
   });

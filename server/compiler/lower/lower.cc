@@ -66,6 +66,7 @@ LogicalResult Expand(const Lowering& lowering) {
       (PromoteSmallFloats(module) && failed(vendor.ExpandSmallFloats(module)))) {
     return failure();
   }
+  AvoidSingleElementVectors(module);
   // The steps since the last unrolling can have made vector operations of their own.
   if (Uses(module, "vector") && failed(UnrollVectors(module))) return failure();
   if (lowering.options.fast_math()) AllowFastMath(module);
@@ -106,8 +107,8 @@ LogicalResult Convert(const Lowering& lowering) {
   return success();
 }
 
-// An operation that lowering has left. A cast remains where something else does, and that is
-// the one to name.
+// An operation that is not lowered, or null. Casts remain only around some other such operation, so
+// that one is preferred.
 mlir::Operation* FindUnlowered(gpu::GPUModuleOp module) {
   mlir::Operation* left = nullptr;
   module.walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
@@ -128,7 +129,8 @@ class ErrorFilter {
         handler_(&session.context,
                  [this](mlir::Diagnostic& diagnostic) { return Filter(diagnostic); }) {}
 
-  // From here on, no error is in the user's terms.
+  // Call this once the user's operations are gone, since any later error is about one that
+  // lowering made.
   void RewordAll() { rewords_all_ = true; }
 
  private:

@@ -2,6 +2,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "server/compiler/lower/rewrites.h"
@@ -14,8 +15,8 @@ namespace gpu = mlir::gpu;
 namespace math = mlir::math;
 using mlir::Value;
 
-// The vendors' conversions refuse these where they are lowered already, since a chip may
-// lack them. As math, they become calls to its library.
+// The vendors' conversions refuse LLVM's own math operations, since a chip may lack them. Turned
+// back into the math dialect, they become calls to the vendor's library.
 void RaiseToMath(mlir::Operation* op) {
   llvm::StringRef name = op->getName().getStringRef();
   std::string raised = name == "llvm.frem" ? "arith.remf" : "";
@@ -34,7 +35,8 @@ void RaiseToMath(mlir::Operation* op) {
   op->erase();
 }
 
-// By its bits, which no mode of flushing denormals can change.
+// Tests for an infinity or a normal number by the value's bits, so that flushing denormals cannot
+// change the answer.
 Value Classify(Builder& builder, mlir::Operation* test) {
   using Predicate = arith::CmpIPredicate;
   const Value x = test->getOperand(0);
@@ -96,7 +98,35 @@ Value FuseHalves(Builder& builder, math::FmaOp op) {
   });
 }
 
-// Upstream lowers many of these only for integers of a fixed width, and for flat vectors.
+// The real part is the lower half of the bits, as it is in memory.
+Value CastComplexBits(Builder& builder, mlir::complex::BitcastOp op) {
+  namespace complex = mlir::complex;
+  const Value from = op.getOperand();
+  if (from.getType() == op.getType()) return from;
+  const auto to_complex = llvm::dyn_cast<mlir::ComplexType>(op.getType());
+  const mlir::Type part =
+      (to_complex ? to_complex : llvm::cast<mlir::ComplexType>(from.getType())).getElementType();
+  const unsigned width = part.getIntOrFloatBitWidth();
+  const mlir::Type half = builder.getIntegerType(width);
+  const mlir::Type whole = builder.getIntegerType(2 * width);
+  const Value shift = IntegerConstant(builder, whole, width);
+  const auto cast = [&](Value value, mlir::Type type) -> Value {
+    return arith::BitcastOp::create(builder, type, value);
+  };
+  if (to_complex) {
+    const Value bits = cast(from, whole);
+    const Value real = cast(Resize(builder, bits, half), part);
+    const Value upper = arith::ShRUIOp::create(builder, bits, shift);
+    return complex::CreateOp::create(builder, to_complex, real,
+                                     cast(Resize(builder, upper, half), part));
+  }
+  const Value real = Resize(builder, cast(complex::ReOp::create(builder, from), half), whole);
+  const Value imaginary = Resize(builder, cast(complex::ImOp::create(builder, from), half), whole);
+  return cast(arith::OrIOp::create(builder, real, arith::ShLIOp::create(builder, imaginary, shift)),
+              op.getType());
+}
+
+// Upstream lowers many operations only for integers of a fixed width, and for flat vectors.
 void SimplifyTypes(mlir::Operation* op, mlir::Type index) {
   const auto fix_width = [&](mlir::Type element) { return element.isIndex() ? index : element; };
   if (llvm::isa<mlir::vector::DeinterleaveOp>(op)) return ChangeWidths(op, fix_width);
@@ -121,6 +151,8 @@ void ExpandOperation(mlir::Operation* op) {
     Builder builder(op->getLoc(), op);
     op->getResult(1).replaceAllUsesWith(IntegerConstant(builder, op->getResult(1).getType(), 0));
     Replace(op, [&](Builder& at) { return arith::AndIOp::create(at, op->getOperands()); });
+  } else if (auto cast = llvm::dyn_cast<mlir::complex::BitcastOp>(op)) {
+    Replace(op, [&](Builder& builder) { return CastComplexBits(builder, cast); });
   } else if (auto clamp = llvm::dyn_cast<math::ClampFOp>(op)) {
     Replace(op, [&](Builder& builder) { return Clamp(builder, clamp); });
   } else if (auto power = llvm::dyn_cast<math::FPowIOp>(op);
@@ -161,6 +193,27 @@ LogicalResult ExpandMath(const Lowering& lowering) {
     helper->moveBefore(module.getBody(), module.getBody()->end());
   }
   return success();
+}
+
+void AvoidSingleElementVectors(gpu::GPUModuleOp module) {
+  namespace vector = mlir::vector;
+  module.walk([](mlir::Operation* op) {
+    if (!llvm::isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+        !op->hasTrait<mlir::OpTrait::Elementwise>())
+      return;
+    const auto type = llvm::dyn_cast<mlir::VectorType>(op->getResult(0).getType());
+    if (!type || (type.getRank() > 0 && type.getShape().back() > 1)) return;
+    // Each row of a vector with several dimensions becomes a vector of LLVM's.
+    if (type.getNumElements() > 1) return Flatten(op);
+    ChangeTypes(
+        op, [](mlir::Type each) { return mlir::getElementTypeOrSelf(each); },
+        [&](Builder& builder, Value value, mlir::Type wanted) -> Value {
+          if (llvm::isa<mlir::VectorType>(wanted))
+            return vector::BroadcastOp::create(builder, wanted, value);
+          return vector::ExtractOp::create(builder, value,
+                                           llvm::SmallVector<int64_t>(type.getRank(), 0));
+        });
+  });
 }
 
 void AllowFastMath(gpu::GPUModuleOp module) {

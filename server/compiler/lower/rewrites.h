@@ -22,10 +22,11 @@ struct Lowering {
 // Refuses what a later step would crash on, get wrong, or blame on something else.
 LogicalResult CheckOperations(const Lowering& lowering);
 
-// Reductions, shuffles and broadcasts across threads, and the questions about subgroups.
+// Lowers reductions, shuffles and broadcasts across threads, gpu.warp_execute_on_lane_0, and the
+// operations that give a subgroup's number or size.
 LogicalResult ExpandCollectives(const Lowering& lowering);
 
-// Shared-memory allocations, strided copies and the atomics that LLVM lacks.
+// Lowers allocations in shared memory, strided copies and the atomics that LLVM lacks.
 void ExpandMemory(mlir::gpu::GPUModuleOp module);
 
 // Leaves only unmasked reductions, and contractions that sum products of one type.
@@ -40,15 +41,20 @@ void PromotePrintfArguments(mlir::gpu::GPUModuleOp module);
 // Rewrites the math that neither the vendors' libraries nor LLVM's intrinsics get right.
 LogicalResult ExpandMath(const Lowering& lowering);
 
-// Computes in f32 where the type is too small for the libraries or the chip. False if the
-// module has no floats of 8 bits or fewer; those that it has are then only converted from and
-// to f32.
+// Computes in f32 where a type is too small for the libraries or the chip, and expands the scaling
+// operations. Floats of 8 bits are then only converted from and to f32, which is left to the
+// vendor. Returns whether the module has any floats of 8 bits or fewer.
 bool PromoteSmallFloats(mlir::gpu::GPUModuleOp module);
+
+// Does arithmetic on vectors of one element as scalars. LLVM's AMD back end crashes or never ends
+// on some mixtures of such vectors.
+void AvoidSingleElementVectors(mlir::gpu::GPUModuleOp module);
 
 // Sets the flags of `Options.fast_math`, by which math picks its library function.
 void AllowFastMath(mlir::gpu::GPUModuleOp module);
 
-// Upstream lowers the body of a memref.generic_atomic_rmw only if it computes its result.
+// Upstream can lower a memref.generic_atomic_rmw only if its body computes the value that it
+// yields. This makes every body do so.
 void ComputeAtomicResultsInside(const Lowering& lowering);
 
 // Lowers printf and assertions ahead of the vendor's conversion, if there are so many that

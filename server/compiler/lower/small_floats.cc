@@ -1,6 +1,7 @@
 // Floats that the libraries or the chip cannot compute in.
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "server/compiler/lower/float_bits.h"
 #include "server/compiler/lower/rewrites.h"
 
 namespace kiln {
@@ -17,6 +18,10 @@ bool IsTiny(Type type) {
 }
 
 bool IsTinyOrBf16(Type type) { return IsTiny(type) || mlir::getElementTypeOrSelf(type).isBF16(); }
+
+bool IsNarrow(Type type) {
+  return IsTiny(type) && mlir::getElementTypeOrSelf(type).getIntOrFloatBitWidth() < 8;
+}
 
 // Rounds an f64 to an f32 whose last bit is set if anything was lost. Rounding that again, to
 // a much smaller type, gives what rounding once would.
@@ -45,6 +50,39 @@ Value ConvertThroughF32(Builder& builder, mlir::Operation* conversion) {
   return Resize(builder, middle, mlir::getElementTypeOrSelf(conversion->getResult(0)));
 }
 
+// arith.scaling_extf multiplies and arith.scaling_truncf divides. Both work in at least f32, which
+// holds every scale.
+void ExpandScaling(mlir::Operation* op) {
+  const bool widens = llvm::isa<arith::ScalingExtFOp>(op);
+  if (!widens && !llvm::isa<arith::ScalingTruncFOp>(op)) return;
+  Flatten(op);
+  Replace(op, [&](Builder& builder) {
+    const Type result = mlir::getElementTypeOrSelf(op->getResult(0));
+    Type wide = widens ? result : mlir::getElementTypeOrSelf(op->getOperand(0));
+    if (wide.getIntOrFloatBitWidth() < 32) wide = builder.getF32Type();
+    const Value number = Resize(builder, op->getOperand(0), wide);
+    const Value scale = Resize(builder, WidenScale(builder, op->getOperand(1)), wide);
+    return Resize(builder,
+                  widens ? Value(arith::MulFOp::create(builder, number, scale))
+                         : Value(arith::DivFOp::create(builder, number, scale)),
+                  result);
+  });
+}
+
+// Does the conversions from and to f32 that neither vendor's lowering has.
+void ConvertByBits(mlir::Operation* op) {
+  if (!llvm::isa<arith::ExtFOp, arith::TruncFOp>(op)) return;
+  const Value from = op->getOperand(0);
+  const Type to = op->getResult(0).getType();
+  if (IsScale(from.getType())) {
+    Replace(op, [&](Builder& builder) { return WidenScale(builder, from); });
+  } else if (IsNarrow(from.getType())) {
+    Replace(op, [&](Builder& builder) { return WidenNarrowFloat(builder, from); });
+  } else if (IsNarrow(to)) {
+    Replace(op, [&](Builder& builder) { return RoundToNarrowFloat(builder, from, to); });
+  }
+}
+
 void ComputeInF32(mlir::Operation* op, bool (*is_small)(Type)) {
   ChangeWidths(op, [&](Type element) {
     return is_small(element) ? mlir::Float32Type::get(op->getContext()) : element;
@@ -54,6 +92,7 @@ void ComputeInF32(mlir::Operation* op, bool (*is_small)(Type)) {
 }  // namespace
 
 bool PromoteSmallFloats(gpu::GPUModuleOp module) {
+  module.walk(ExpandScaling);
   std::vector<mlir::Operation*> tiny;
   module.walk([&](mlir::Operation* op) {
     const bool is_math = llvm::isa<mlir::math::MathDialect>(op->getDialect());
@@ -65,9 +104,7 @@ bool PromoteSmallFloats(gpu::GPUModuleOp module) {
     }
   });
   for (mlir::Operation* op : tiny) {
-    if (llvm::isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp, arith::ScalingExtFOp,
-                  arith::ScalingTruncFOp>(op))
-      continue;
+    if (llvm::isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp>(op)) continue;
     Flatten(op);
     if (llvm::isa<arith::ExtFOp, arith::TruncFOp>(op)) {
       Replace(op, [&](Builder& builder) { return ConvertThroughF32(builder, op); });
@@ -75,7 +112,9 @@ bool PromoteSmallFloats(gpu::GPUModuleOp module) {
       ComputeInF32(op, IsTiny);
     }
   }
-  return !tiny.empty();
+  if (tiny.empty()) return false;
+  module.walk(ConvertByBits);
+  return true;
 }
 
 }  // namespace kiln

@@ -23,14 +23,7 @@ Value Wave::LaneId() {
   return Resize(builder_, gpu::LaneIdOp::create(builder_, nullptr), builder_.getI32Type());
 }
 
-Value Wave::ThreadId() {
-  Value id = gpu::ThreadIdOp::create(builder_, gpu::Dimension::z);
-  for (const gpu::Dimension dimension : {gpu::Dimension::y, gpu::Dimension::x}) {
-    id = arith::MulIOp::create(builder_, id, gpu::BlockDimOp::create(builder_, dimension));
-    id = arith::AddIOp::create(builder_, id, gpu::ThreadIdOp::create(builder_, dimension));
-  }
-  return Resize(builder_, id, builder_.getI32Type());
-}
+Value Wave::ThreadId() { return Resize(builder_, ThreadNumber(builder_), builder_.getI32Type()); }
 
 Value Wave::ThreadCount() {
   if (known_threads_) return Int32(builder_, *known_threads_);
@@ -83,6 +76,11 @@ Value Wave::Read(Value value, const LaneRead& read) {
   const Value lowered =
       CastAhead(builder_, value, lowering_.converter.convertType(value.getType()));
   return CastAhead(builder_, ReadLowered(lowered, read), value.getType());
+}
+
+Value Wave::Zero(Type type) {
+  return CastAhead(builder_, LLVM::ZeroOp::create(builder_, lowering_.converter.convertType(type)),
+                   type);
 }
 
 Value Wave::ReadLowered(Value value, const LaneRead& read) {

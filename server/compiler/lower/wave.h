@@ -43,6 +43,9 @@ class Wave {
   // `value` can have any type that lowers to LLVM's.
   mlir::Value Read(mlir::Value value, const LaneRead& read);
 
+  // A value of any type that `Read` takes, with all its bits 0.
+  mlir::Value Zero(mlir::Type type);
+
   // Gives each participant the combination of the participants in its cluster.
   mlir::Value Reduce(mlir::Value value, mlir::Value participants, Cluster cluster, Combine combine);
 

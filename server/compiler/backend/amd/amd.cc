@@ -63,6 +63,7 @@ class AmdBackend : public Backend {
     for (llvm::Function& function : module) {
       CheckWorkGroupSizes(function, locator);
       MoveAllocasToStack(function);
+      KeepTensorCopiesInOrder(function);
       if (session_.options().fast_math()) KeepDivisionsDefined(function);
     }
     auto* own =
@@ -113,6 +114,7 @@ class AmdBackend : public Backend {
 
   std::string GenerateCode(llvm::Module& module) override {
     generated_from = &module;
+    for (llvm::Function& function : module) ScalarizeSingleCopySigns(function);
     return session_.workspace.NewGenerator(machine).Run(module);
   }
 

@@ -8,8 +8,8 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "server/compiler/backend/amd/block_sizes.h"
+#include "server/compiler/backend/amd/operations.h"
 #include "server/compiler/ir/mlir_passes.h"
 
 namespace kiln {
@@ -56,7 +56,8 @@ void WidenSizeQuery(mlir::Operation* op) {
   size.replaceAllUsesExcept(narrowed, narrowed);
 }
 
-// Upstream promises LLVM that the first count is below 32, which is false in a wave of 64.
+// A lane's number is the count of the lanes below it. Upstream tells LLVM that the count for the
+// lower half of the wave is below 32, which is false in a wave of 64.
 Value CountLowerLanes(Builder& builder) {
   const Value all = Int32(builder, -1);
   Value count = Int32(builder, 0);
@@ -79,8 +80,8 @@ Value Permute(Builder& builder, Value word, Value source) {
                        {arith::ShLIOp::create(builder, source, Int32(builder, 2)), word});
 }
 
-// Serves the lanes for which `wanted` holds, with one turn of a loop for each distinct source.
-// Every lane stays in the loop to its end, so that each can be read.
+// Gives each lane for which `wanted` holds the word of its source lane, with one turn of a loop for
+// each distinct source. Every lane stays in the loop to its end, so that each can be read.
 Value ReadLanesInTurn(Builder& builder, Value word, Value source, Value wanted) {
   const Value pending = Ballot(builder, wanted, 64);
   const auto test = [](mlir::OpBuilder& outer, mlir::Location location, mlir::ValueRange state) {
@@ -114,6 +115,7 @@ class AmdLowering : public VendorLowering {
   AmdLowering(const Backend& backend, const v1::Options& options)
       : chip_(backend.machine.chip),
         wave_size_(backend.subgroup_size),
+        index_bits_(options.index_bits() != 0 ? options.index_bits() : 64),
         version_(llvm::AMDGPU::getIsaVersion(backend.machine.chip)),
         opencl_(options.printf_runtime() == v1::PRINTF_OPENCL) {
     // A generic chip has what the oldest of its family has.
@@ -128,26 +130,7 @@ class AmdLowering : public VendorLowering {
     return "on AMD chips, use amdgpu.wmma or amdgpu.mfma";
   }
 
-  LogicalResult Check(mlir::Operation* op) override {
-    const llvm::StringRef name = op->getName().getStringRef();
-    if (!name.starts_with("amdgpu.")) return success();
-    for (const mlir::Type type : llvm::concat<mlir::Type>(llvm::to_vector(op->getOperandTypes()),
-                                                          llvm::to_vector(op->getResultTypes()))) {
-      const mlir::Type element = mlir::getElementTypeOrSelf(type);
-      const auto shaped = llvm::dyn_cast<mlir::VectorType>(type);
-      const unsigned bits = element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 32;
-      const int64_t all_bits = bits * (shaped ? shaped.getNumElements() : 1);
-      bool unfit = name.ends_with("fp8") && bits == 8 && !HasFloat8(element);
-      if (name.contains("raw_buffer")) {
-        unfit = (shaped && shaped.getRank() != 1) || bits < 8 || !llvm::isPowerOf2_32(bits);
-      } else if (name.ends_with("swizzle_bitmode") || name.ends_with("permlane_swap")) {
-        // They move whole words.
-        unfit = all_bits > 32 && all_bits % 32 != 0;
-      }
-      if (unfit) return op->emitOpError() << "cannot work on " << type << " on " << chip_;
-    }
-    return success();
-  }
+  LogicalResult Check(mlir::Operation* op) override { return CheckAmdOperation(op, chip_); }
 
   Value ActiveLanes(Builder& builder) override {
     return Ballot(builder, IntegerConstant(builder, builder.getI1Type(), 1), wave_size_);
@@ -185,6 +168,7 @@ class AmdLowering : public VendorLowering {
     module.walk(ExpandAssert);
     module.walk([](gpu::LaneIdOp op) { Replace(op, CountLowerLanes); });
     if (!Uses(module, "amdgpu")) return success();
+    CorrectAmdOperations(module, chip_, index_bits_);
     return RunMlirPasses(
         module, "amdgpu-emulate-atomics{" + chipset_ + "},amdgpu-resolve-strided-metadata");
   }
@@ -218,15 +202,9 @@ class AmdLowering : public VendorLowering {
   }
 
  private:
-  bool HasFloat8(mlir::Type type) const {
-    if (chip_ == "gfx942")
-      return llvm::isa<mlir::Float8E4M3FNUZType, mlir::Float8E5M2FNUZType>(type);
-    return (chip_ == "gfx950" || version_.Major >= 12) &&
-           llvm::isa<mlir::Float8E4M3FNType, mlir::Float8E5M2Type>(type);
-  }
-
   const std::string chip_;
   const unsigned wave_size_;
+  const unsigned index_bits_;
   const llvm::AMDGPU::IsaVersion version_;
   const bool opencl_;
   std::string chipset_;

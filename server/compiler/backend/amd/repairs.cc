@@ -19,7 +19,7 @@ void MoveAllocasToStack(llvm::Function& function) {
     llvm::AllocaInst* moved =
         builder.CreateAlloca(slot->getAllocatedType(), kPrivateSpace, slot->getArraySize());
     moved->setAlignment(slot->getAlign());
-    // These may refer only to the slot itself, and are mere hints.
+    // A lifetime marker may not refer to a cast of a slot. It is only a hint, so it is turned off.
     for (llvm::User* user : llvm::make_early_inc_range(slot->users())) {
       if (auto* marker = llvm::dyn_cast<llvm::LifetimeIntrinsic>(user))
         marker->setArgOperand(0, llvm::PoisonValue::get(slot->getType()));
@@ -31,15 +31,44 @@ void MoveAllocasToStack(llvm::Function& function) {
 
 void KeepDivisionsDefined(llvm::Function& function) {
   for (llvm::Instruction& instruction : llvm::instructions(function)) {
-    // By a constant, the optimizer takes the reciprocal only where that is safe.
     if (instruction.getOpcode() != llvm::Instruction::FDiv) continue;
     instruction.setHasApproxFunc(false);
+    // The optimizer takes the reciprocal of a constant divisor only where that is safe.
     if (!llvm::isa<llvm::Constant>(instruction.getOperand(1)))
       instruction.setHasAllowReciprocal(false);
     if (instruction.getType()->getScalarType()->isFloatTy()) {
       instruction.setMetadata(llvm::LLVMContext::MD_fpmath,
                               llvm::MDBuilder(function.getContext()).createFPMath(2.5F));
     }
+  }
+}
+
+void KeepTensorCopiesInOrder(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    if (call == nullptr) continue;
+    const llvm::StringRef name = call->getCalledFunction()->getName();
+    const bool waits = name == "llvm.amdgcn.s.wait.tensorcnt";
+    if (!waits && !name.starts_with("llvm.amdgcn.tensor.")) continue;
+    // A fence within one thread binds only the compiler, and becomes no instruction.
+    llvm::IRBuilder<>(waits ? instruction.getNextNode() : &instruction)
+        .CreateFence(llvm::AtomicOrdering::AcquireRelease, llvm::SyncScope::SingleThread);
+  }
+}
+
+void ScalarizeSingleCopySigns(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(instruction.getType());
+    if (call == nullptr || call->getIntrinsicID() != llvm::Intrinsic::copysign || type == nullptr ||
+        type->getNumElements() != 1)
+      continue;
+    llvm::IRBuilder<> builder(call);
+    llvm::Value* size = builder.CreateExtractElement(call->getArgOperand(0), uint64_t{0});
+    llvm::Value* sign = builder.CreateExtractElement(call->getArgOperand(1), uint64_t{0});
+    call->replaceAllUsesWith(builder.CreateInsertElement(
+        call->getType(), builder.CreateCopySign(size, sign, call), uint64_t{0}));
+    call->eraseFromParent();
   }
 }
 

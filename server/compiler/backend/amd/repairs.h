@@ -15,6 +15,14 @@ void MoveAllocasToStack(llvm::Function& function);
 // 0 / tiny and of 1 / infinity. This asks for the quick division that does not.
 void KeepDivisionsDefined(llvm::Function& function);
 
+// LLVM does not know that gfx1250's tensor copies touch memory, because their addresses are inside
+// a descriptor. This keeps it from moving loads and stores across a copy or the wait for it.
+void KeepTensorCopiesInOrder(llvm::Function& function);
+
+// The back end crashes on a copysign of <1 x double> whose result is used further. This makes each
+// copysign of a vector with one element a scalar one, which is what the back end does anyway.
+void ScalarizeSingleCopySigns(llvm::Function& function);
+
 // Why the assembler would not take this symbol's name, or nothing.
 std::string FindAmdNameFault(const llvm::GlobalValue& symbol);
 

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "server/compiler/backend/nvidia/matrices.h"
+#include "server/compiler/backend/nvidia/warpgroups.h"
 #include "server/compiler/ir/mlir_passes.h"
 
 namespace kiln {
@@ -30,17 +31,8 @@ void ConvertHandleTypes(gpu::GPUModuleOp module) {
       return mlir::IntegerType::get(context, 64);
     if (const auto barriers = llvm::dyn_cast<nvgpu::MBarrierGroupType>(type))
       return nvgpu::getMBarrierMemrefType(context, barriers);
-    if (const auto sums = llvm::dyn_cast<nvgpu::WarpgroupAccumulatorType>(type)) {
-      // Each thread has two columns' worth of every 64 rows.
-      const mlir::VectorType all = sums.getFragmented();
-      const auto repeat = [&](mlir::Type member, int64_t count) {
-        return LLVM::LLVMStructType::getLiteral(context,
-                                                llvm::SmallVector<mlir::Type>(count, member));
-      };
-      return repeat(
-          repeat(all.getElementType(), all.getDimSize(1) * all.getElementTypeBitWidth() / 64),
-          all.getDimSize(0) / 64);
-    }
+    if (const auto sums = llvm::dyn_cast<nvgpu::WarpgroupAccumulatorType>(type))
+      return AccumulatorRegisters(sums.getFragmented());
     return std::nullopt;
   });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
@@ -90,7 +82,9 @@ class NvidiaLowering : public VendorLowering {
     return IsWmmaMatrix(matrix) ? nullptr : "NVIDIA's tensor cores have no such shape and type";
   }
 
-  LogicalResult Check(mlir::Operation* op) override { return CheckMatrixOperation(op); }
+  LogicalResult Check(mlir::Operation* op) override {
+    return failure(failed(CheckMatrixOperation(op)) || failed(CheckWarpgroupOperation(op)));
+  }
 
   Value ActiveLanes(Builder& builder) override {
     return CallIntrinsic(builder, "llvm.nvvm.activemask", builder.getI32Type(), {});
@@ -111,6 +105,7 @@ class NvidiaLowering : public VendorLowering {
 
   LogicalResult Expand(gpu::GPUModuleOp module) override {
     ExpandMatrixOperations(module);
+    ExpandWarpgroupOperations(module);
     if (Uses(module, "nvgpu") && failed(RunMlirPasses(module, "convert-nvgpu-to-nvvm")))
       return failure();
     if (Contains(module, HasHandle)) ConvertHandleTypes(module);
@@ -144,9 +139,12 @@ class NvidiaLowering : public VendorLowering {
     llvm::DenseSet<mlir::Operation*> written;
     module.walk([&](LLVM::AtomicRMWOp atomic) { written.insert(atomic); });
     if (failed(RunMlirPasses(module, "convert-gpu-to-nvvm{" + options + "}"))) return failure();
-    // memref.atomic_rmw promises no order. Upstream asks for one, which would cost two fences.
+    // memref.atomic_rmw promises no order, and nothing to other devices. Upstream asks for both,
+    // which would cost two fences and a wider scope.
     module.walk([&](LLVM::AtomicRMWOp atomic) {
-      if (!written.contains(atomic)) atomic.setOrdering(LLVM::AtomicOrdering::monotonic);
+      if (written.contains(atomic)) return;
+      atomic.setOrdering(LLVM::AtomicOrdering::monotonic);
+      atomic.setSyncscope("device");
     });
     return success();
   }

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "server/compiler/backend/elf.h"
+#include "server/compiler/backend/nvidia/atomics.h"
 #include "server/compiler/backend/nvidia/flags.h"
 #include "server/compiler/backend/nvidia/log.h"
 #include "server/compiler/backend/nvidia/lowering.h"
@@ -157,7 +158,8 @@ class NvidiaBackend : public Backend {
   std::string GenerateCode(llvm::Module& module) override {
     generated_from = &module;
     LimitDebugInfo(module);
-    if (!session_.options().unordered_atomics()) FenceAtomics(module, session_.workspace, machine);
+    if (!session_.options().unordered_atomics())
+      KeepAtomicGuarantees(module, session_.workspace, machine);
     WidenOddIntegers(module);
     const bool flushes_halves =
         FlushesHalvesOnPurpose(module) || !session_.options().flush_to_zero();

@@ -4,11 +4,10 @@
 
 #include "llvm/Analysis/ConstantFolding.h"
 #include "llvm/Analysis/ValueTracking.h"
-#include "llvm/CodeGen/TargetLowering.h"
-#include "llvm/CodeGen/TargetSubtargetInfo.h"
-#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "server/compiler/ir/kernels.h"
 #include "server/compiler/runtime/names.h"
 
@@ -18,22 +17,6 @@ namespace {
 bool IsPtxInteger(const llvm::Type* type) {
   return !type->isIntegerTy() ||
          llvm::is_contained({1U, 8U, 16U, 32U, 64U, 128U}, type->getIntegerBitWidth());
-}
-
-void Fence(llvm::AtomicRMWInst& atomic) {
-  using Ordering = llvm::AtomicOrdering;
-  const Ordering ordering = atomic.getOrdering();
-  // The back end ignores an atomic's scope, and refuses a fence in one that it does not know.
-  llvm::SyncScope::ID scope = atomic.getSyncScopeID();
-  if (!llvm::is_contained({"block", "cluster", "device"},
-                          atomic.getContext().getSyncScopeName(scope).value_or("")))
-    scope = llvm::SyncScope::System;
-  llvm::IRBuilder<> builder(&atomic);
-  if (isReleaseOrStronger(ordering))
-    builder.CreateFence(ordering == Ordering::SequentiallyConsistent ? ordering : Ordering::Release,
-                        scope);
-  builder.SetInsertPoint(atomic.getNextNode());
-  if (isAcquireOrStronger(ordering)) builder.CreateFence(Ordering::Acquire, scope);
 }
 
 }  // namespace
@@ -53,28 +36,10 @@ void RoundSquareRoots(llvm::Module& module) {
       call->eraseFromParent();
     }
   }
-  // At O0, nothing else would keep the question's text out of the object.
+  // At O0 no pass removes the string that the call took, so it would end up in the object.
   if (text == nullptr) return;
   text->removeDeadConstantUsers();
   if (text->use_empty()) text->eraseFromParent();
-}
-
-void FenceAtomics(llvm::Module& module, Workspace& workspace, const MachineSpec& machine) {
-  const llvm::TargetLowering* lowering = nullptr;
-  for (llvm::Function& function : module) {
-    for (llvm::Instruction& instruction : llvm::instructions(function)) {
-      auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&instruction);
-      if (atomic == nullptr || !isStrongerThanMonotonic(atomic->getOrdering()) ||
-          atomic->getSyncScopeID() == llvm::SyncScope::SingleThread)
-        continue;
-      if (lowering == nullptr)
-        lowering = workspace.NewMachine(machine).getSubtargetImpl(function)->getTargetLowering();
-      // The others become loops around a cmpxchg, whose ordering the back end keeps.
-      if (lowering->shouldExpandAtomicRMWInIR(atomic) ==
-          llvm::TargetLowering::AtomicExpansionKind::None)
-        Fence(*atomic);
-    }
-  }
 }
 
 void WidenOddIntegers(llvm::Module& module) {
@@ -147,10 +112,11 @@ llvm::Align PtxAlignmentFor(const llvm::CallBase& call, uint64_t bytes) {
   const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call.getCalledOperand());
   const llvm::StringRef text =
       assembly != nullptr ? assembly->getAsmString() : call.getCalledOperand()->getName();
-  // A tile needs 128 bytes, and the pattern of a swizzled one starts over every 1024. One that
-  // is no multiple of that long is not laid out by it.
-  if (text.contains("bulk.tensor") && bytes % 1024 == 0) return llvm::Align(1024);
-  // Eight bytes are the copy's barrier.
+  // A swizzle's pattern depends on the address and repeats every 1024 bytes, so a swizzled tile
+  // must start where the pattern does. A TMA tile whose size is no multiple of that needs only 128.
+  if (text.contains("wgmma") || (text.contains("bulk.tensor") && bytes % 1024 == 0))
+    return llvm::Align(1024);
+  // A variable of eight bytes is not the tile but the barrier that the copy signals.
   if (text.contains("bulk.tensor")) return llvm::Align(bytes == 8 ? 8 : 128);
   if (text.contains("wmma")) return llvm::Align(32);
   if (text.contains("mbarrier")) return llvm::Align(8);
