@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 from numeric import suite
-from numeric.kernel import Kernel, Setting
+from numeric.kernel import CASES, Kernel, Setting
 from numeric.replay import DriverError
-from support.programs import ROOT, check, run
+from support.programs import ROOT, Daemon, check, run
 
 NVIDIA, AMD, RDNA = Setting("sm_90"), Setting("gfx942"), Setting("gfx1100:wavefrontsize64+")
+GFX1250 = Setting("gfx1250")
 BARRIER = "call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"
 READ_SHARED = "%r = load i32, ptr addrspace(3) @shared"
 
@@ -20,6 +21,7 @@ def execute(setting: Setting, threads: int, body: str, expected: list[int]) -> l
     """`body` computes %r from the thread's number %t. %first holds in thread 0."""
     number = "nvvm.read.ptx.sreg.tid.x" if setting.is_nvidia else "amdgcn.workitem.id.x"
     ir = f"""@shared = internal addrspace(3) global [2 x i32] undef, align 4
+      @barrier = internal addrspace(3) global i64 undef, align 8
       @count = addrspace(1) global i32 0
       define void @k(ptr %out) {{
         %t = call i32 @llvm.{number}()
@@ -48,6 +50,30 @@ def permute(source: int) -> str:
 
 WRITE_SHARED = in_first_thread("store i32 7, ptr addrspace(3) @shared")
 ZERO = "%r = add i32 0, 0"
+ARRIVE = "call i64 @llvm.nvvm.mbarrier.arrive.shared(ptr addrspace(3) @barrier)\n"
+WAIT = """call void asm sideeffect "mbarrier.try_wait.parity.shared.b64 P1, [$0], $1;", "r,r"
+  (ptr addrspace(3) @barrier, i32 0)\n"""
+
+
+def mbarrier(count: int) -> str:
+    return f"call void @llvm.nvvm.mbarrier.init.shared(ptr addrspace(3) @barrier, i32 {count})\n"
+
+
+def hand_over(steps: str) -> str:
+    """Sets up an mbarrier for 33 threads, takes the steps, and reads shared memory."""
+    set_up = in_first_thread(mbarrier(33)).replace("then", "set").replace("after", "ready")
+    return f"{set_up}{BARRIER}\n{steps}{READ_SHARED}"
+
+
+def tensor_load(words: int = 1) -> str:
+    """Has gfx1250 copy this many words into shared memory, from a tensor of size 0."""
+    address = "ptrtoint (ptr addrspace(3) @shared to i32)"
+    sizes = ", ".join(f"i32 {word}" for word in (2 << 16, 0, 0, words << 16, 0, 0, 0, 0))
+    return f"""call void @llvm.amdgcn.tensor.load.to.lds(
+      <4 x i32> <i32 1, i32 {address}, i32 0, i32 {-(2**31)}>, <8 x i32> <{sizes}>,
+      <4 x i32> zeroinitializer, <4 x i32> zeroinitializer, i32 0)\n"""
+
+
 FAULTS = {
     "an absent lane": (NVIDIA, 8, shuffle(-1, 9), "lane 9 is read"),
     "a lane outside the mask": (NVIDIA, 1, shuffle(1, 1), "lane 1 is read"),
@@ -75,6 +101,19 @@ FAULTS = {
     "two barriers": (NVIDIA, 2, f"{in_first_thread(BARRIER)}{BARRIER}\n{ZERO}", "deadlock"),
     "no end": (NVIDIA, 1, f"br label %spin\nspin:\nbr label %spin\nnever:\n{ZERO}", "deadlock"),
     "poison": (NVIDIA, 1, f"br i1 poison, label %a, label %a\na:\n{ZERO}", "poison"),
+    "an mbarrier that is not set up": (NVIDIA, 1, ARRIVE + ZERO, "not initialized"),
+    "an mbarrier set up during its use": (
+        NVIDIA,
+        33,
+        in_first_thread(mbarrier(33)) + ARRIVE + ZERO,
+        "race",
+    ),
+    "an arrival that never comes": (NVIDIA, 1, mbarrier(2) + ARRIVE + WAIT + ZERO, "deadlock"),
+    "a write after the arrival": (NVIDIA, 33, hand_over(ARRIVE + WRITE_SHARED + WAIT), "race"),
+    "a read without the wait": (NVIDIA, 33, hand_over(WRITE_SHARED + ARRIVE), "race"),
+    "a tile that is still being loaded": (GFX1250, 1, tensor_load() + READ_SHARED, "in flight"),
+    "a copy that nothing waits for": (GFX1250, 1, tensor_load() + ZERO, "without waiting"),
+    "a tile past shared memory": (GFX1250, 1, tensor_load(3) + ZERO, "out of bounds"),
 }
 
 
@@ -90,6 +129,35 @@ def test_what_is_defined_passes() -> None:
     assert not execute(NVIDIA, 32, shuffle(-1, 9), [9] * 32)
     assert not execute(AMD, 64, permute(9), [9] * 64)
     assert not execute(RDNA, 64, permute(9), [9] * 32 + [41] * 32)
+    assert not execute(NVIDIA, 33, hand_over(WRITE_SHARED + ARRIVE + WAIT), [7] * 33)
+    wait = "call void @llvm.amdgcn.s.wait.tensorcnt(i16 0)\n"
+    assert not execute(GFX1250, 1, tensor_load() + wait + READ_SHARED, [0])
+
+
+@pytest.mark.parametrize(
+    ("name", "chip", "right", "wrong"),
+    [
+        ("warpgroup_product_without_tma", "sm_90a", "undef, align 1024", "undef, align 128"),
+        ("warpgroup_product_without_tma", "sm_90a", "aligned(i64 0)", "aligned(i64 1)"),
+        ("tma_copies-i32-40-16-plain", "sm_90", "i32 64)", "i32 80)"),
+        ("mma_sparse-f16-f32-32-1", "sm_90", "0x1;", "0x0;"),
+        ("dpp-f32", "gfx942", "i32 259,", "i32 275,"),
+        ("sparse_mfma-f16-16-32-3", "gfx942", "i32 0, i32 3)", "i32 0, i32 2)"),
+        ("tensor_gather-i16-11", "gfx1250", "i32 -2147483647,", "i32 1073741825,"),
+    ],
+)
+def test_a_case_notices_a_mistake_in_its_code(
+    daemon: Daemon, name: str, chip: str, right: str, wrong: str
+) -> None:
+    (kernel,) = (case.build(Setting(chip)) for case in CASES if case.name == name)
+    ir = suite.compile_kernel(daemon, kernel, "--dump", "optimized").dump
+    assert right.encode() in ir
+    try:
+        faults = suite.execute(ir.replace(right.encode(), wrong.encode()), kernel)
+    except DriverError as error:
+        assert str(error).startswith("cuLaunchKernel") and "lacks" not in str(error)
+    else:
+        assert faults
 
 
 @pytest.mark.parametrize("body", [READ_SHARED, "%r = freeze i32 poison", "%r = add i32 undef, 0"])
@@ -106,12 +174,12 @@ def test_a_result_that_depends_on_the_schedule_is_wrong_in_one_round() -> None:
 def test_a_folder_replays_with_only_python_and_a_driver(tmp_path: Path) -> None:
     """The executor stands in for the driver, and so the folder holds IR in place of cubins."""
     paths = os.pathsep.join(map(str, [ROOT / "tests", ROOT / "build/tests/python"]))
-    flags = ["--only", "^(clampf|printf)$", "--emit", "llvm"]
+    flags = ["--only", "^(clampf|printf|warpgroup_product_without_tma)$", "--emit", "llvm"]
     check(
         sys.executable, "-Bm", "numeric", tmp_path, *flags, env=os.environ | {"PYTHONPATH": paths}
     )
     replay = [sys.executable, "-IS", tmp_path / "replay.py", "--driver", suite.EXECUTOR]
-    assert check(*replay) == b"12 passed, 0 failed\n"
+    assert check(*replay) == b"18 passed, 0 failed\n"
     launch = json.loads((tmp_path / "sm_90/clampf.json").read_text())
     launch["buffers"][0]["expected"][1] = [[5, 5]]
     (tmp_path / "sm_90/clampf.json").write_text(json.dumps(launch))

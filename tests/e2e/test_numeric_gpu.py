@@ -8,7 +8,7 @@ from support.programs import Daemon
 
 try:
     GPU = Driver()
-    CHIPS = [GPU.open_gpu()]
+    CHIPS = suite.targets_of_gpu(GPU.open_gpu())
 except (OSError, DriverError):
     CHIPS = []
 

@@ -1,6 +1,5 @@
-// AMD's wave instructions, buffers and hidden arguments, from its instruction set references
+// AMD's special registers, buffers and hidden arguments, from its instruction set references
 // and LLVM's guide to the AMDGPU back end.
-#include <bit>
 #include <cstring>
 
 #include "server/compiler/ir/address_spaces.h"
@@ -24,56 +23,12 @@ uint64_t DescribeLaunch(Block& block, bool packet) {
   return address;
 }
 
-// A scalar register holds the operand, so it must be the same in every lane.
-uint64_t Uniform(const Call& call, size_t argument) {
-  for (const Lane& lane : call.lanes) {
-    if (lane.arguments[argument] != call.lanes[0].arguments[argument])
-      Fail("an operand differs between lanes");
-  }
-  return ToInteger(call.lanes[0].arguments[argument]);
-}
-
-bool CallAcrossLanes(Call& call, llvm::StringRef name) {
-  const auto read = [&](size_t argument, auto source) {
-    return call.ForEach(
-        [&](const Lane& lane) { return call.lane(source(lane)).arguments[argument]; });
-  };
-  if (name == "ds.bpermute") {
-    // On gfx10 and gfx11 it stays within each half of a wave of 64.
-    const bool halves =
-        call.block.chip.starts_with("gfx10") || call.block.chip.starts_with("gfx11");
-    const uint64_t reach = halves ? 31 : call.block.wave_size - 1;
-    return read(1, [&](const Lane& lane) {
-      return (lane.number & ~reach) | (ToInteger(lane.arguments[0]) / 4 & reach);
-    });
-  }
-  if (name.starts_with("permlane64"))
-    return read(0, [](const Lane& lane) { return lane.number ^ 32; });
-  if (name.starts_with("readlane")) return read(0, [&](const Lane&) { return Uniform(call, 1); });
-  if (name.starts_with("readfirstlane"))
-    return read(0, [&](const Lane&) { return std::countr_zero(call.active_lanes()); });
-  if (name == "ds.swizzle" && Uniform(call, 1) < 0x8000) {
-    const uint64_t masks = Uniform(call, 1);
-    return read(0, [&](const Lane& lane) {
-      return (lane.number & 32) | ((((lane.number & masks) | masks >> 5) ^ masks >> 10) & 31);
-    });
-  }
-  if (name.starts_with("ballot")) {
-    uint64_t votes = 0;
-    for (const Lane& lane : call.lanes) votes |= ToInteger(lane.arguments[0]) << lane.number;
-    return call.ForEachInteger([&](const Lane&) { return votes; });
-  }
-  if (!name.starts_with("mbcnt.")) return false;
-  return call.ForEachInteger([&](const Lane& lane) {
-    const uint64_t below = ((uint64_t{1} << lane.number) - 1) >> (name.ends_with("hi") ? 32 : 0);
-    return std::popcount(below & ToInteger(lane.arguments[0])) + ToInteger(lane.arguments[1]);
-  });
-}
-
-// A buffer resource is kept as its address, with its size in the upper 64 bits.
+// A buffer resource is kept as its address, with its size in the upper 64 bits. A pointer into the
+// buffer has an offset below those.
 Value MakeBuffer(const Call& call, const Lane& lane) {
   const std::array words = {ToInteger(lane.arguments[0]), ToInteger(lane.arguments[2])};
-  return FromBits(call.type(), llvm::APInt(128, words), call.block.layout);
+  const unsigned bits = call.block.layout.getTypeSizeInBits(call.type());
+  return FromBits(call.type(), llvm::APInt(bits, words) << (bits - 128), call.block.layout);
 }
 
 // Out of bounds, a read gives 0 and a write is dropped.
@@ -133,15 +88,14 @@ bool CallAmd(Call& call) {
     const uint64_t address = DescribeLaunch(call.block, name == "dispatch.ptr");
     return call.ForEachInteger([&](const Lane&) { return address; });
   }
-  if (name.starts_with("make.buffer.rsrc.p8"))
+  if (name.starts_with("make.buffer.rsrc"))
     return call.ForEach([&](const Lane& lane) { return MakeBuffer(call, lane); });
   if (name.consume_front("raw.ptr.buffer.")) {
     name.consume_front("atomic.");
     return call.ForEach(
         [&](const Lane& lane) { return UseBuffer(call, lane, name.split('.').first); });
   }
-  return name.starts_with("s.wait") || name == "sched.barrier" || name == "s.barrier.signal" ||
-         CallAcrossLanes(call, name);
+  return name.starts_with("s.wait") || name == "sched.barrier" || name == "s.barrier.signal";
 }
 
 }  // namespace kiln::executor

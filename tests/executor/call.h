@@ -13,6 +13,18 @@ namespace kiln::executor {
 
 using Dimensions = std::array<unsigned, 3>;
 
+// The state of one of NVIDIA's barriers in memory. A phase ends when `expected` threads have
+// arrived and all the bytes that they announced have been copied.
+struct MemoryBarrier {
+  uint64_t expected;
+  uint64_t pending;
+  int64_t pending_bytes = 0;
+  uint64_t phase = 0;
+  // What has been released to the barrier so far, and up to the end of the last phase.
+  Clock arrived;
+  Clock completed;
+};
+
 // What all the threads of a running block share.
 struct Block {
   Memory& memory;
@@ -22,27 +34,36 @@ struct Block {
   unsigned wave_size;
   std::string chip;
   Dimensions id = {};
+  Ordering ordering{wave_count()};
+  // By their addresses.
+  std::map<uint64_t, MemoryBarrier> memory_barriers;
   // What the block has printed, and the message that each AMD thread is putting together.
   std::string output;
   std::map<unsigned, std::pair<std::string, std::vector<uint64_t>>> messages;
 
   unsigned thread_count() const { return size[0] * size[1] * size[2]; }
+  unsigned wave_count() const { return llvm::divideCeil(thread_count(), wave_size); }
 };
 
 // The call as one wave makes it: the lanes that have reached it together.
 struct Call {
   struct Lane {
-    // In the wave, and in the block.
+    // A lane that finds a barrier closed lets the others run. It then goes on, or repeats the call.
+    enum class Next : uint8_t { kGoesOn, kYields, kTriesAgain };
+
+    // The lane's number in its wave, and its thread's in the block.
     unsigned number;
     unsigned thread;
     Values arguments;
     Value result = nullptr;
+    Next next = Next::kGoesOn;
   };
 
   Block& block;
   const llvm::CallInst& site;
   // The callee's name, or the text of inline assembly.
   llvm::StringRef name;
+  // Its agent is the number of the wave.
   Accessor accessor;
   // The lanes of the wave that exist and have not returned.
   uint64_t live_lanes;
@@ -61,6 +82,15 @@ struct Call {
     if (found == lanes.end())
       Fail("lane " + llvm::Twine(number) + " is read, but is absent or takes no part");
     return *found;
+  }
+
+  // An operand that the instruction takes once for the wave, so it must be the same in every lane.
+  uint64_t Uniform(size_t argument) const {
+    for (const Lane& lane : lanes) {
+      if (ToInteger(lane.arguments[argument]) != ToInteger(lanes[0].arguments[argument]))
+        Fail("an operand differs between lanes");
+    }
+    return ToInteger(lanes[0].arguments[argument]);
   }
 
   // Gives each lane the result of `function`, which for a void call is null. Returns true.
@@ -90,16 +120,17 @@ struct Call {
   }
 };
 
-inline Value Advance(Value pointer, uint64_t bytes) {
-  return FromInteger(pointer->getType(), ToInteger(pointer) + bytes);
-}
-
 // Each makes the call and returns true if it knows the callee.
-bool CallGeneric(Call& call);
-bool CallMath(Call& call);
 bool CallNvidia(Call& call);
+bool CallNvidiaMatrix(Call& call);
+bool CallNvidiaTransfer(Call& call);
 bool CallAmd(Call& call);
-bool CallMatrix(Call& call);
+bool CallAmdAcrossLanes(Call& call);
+bool CallAmdMatrix(Call& call);
+bool CallAmdTransfer(Call& call);
+bool CallSmallFloat(Call& call);
+bool CallMath(Call& call);
+bool CallGeneric(Call& call);
 
 // The value that an atomic operation leaves in memory.
 Value Combine(llvm::AtomicRMWInst::BinOp operation, Value old, Value operand);

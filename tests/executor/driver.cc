@@ -10,6 +10,7 @@
 #include "llvm/Support/SourceMgr.h"
 #include "server/compiler/ir/address_spaces.h"
 #include "tests/executor/interpreter.h"
+#include "tests/executor/tensor_map.h"
 
 namespace kiln::executor {
 namespace {
@@ -66,20 +67,23 @@ void CheckBlockSize(const llvm::Function& kernel, const Block& block) {
 void Launch(llvm::Function& kernel, Dimensions grid, Dimensions size, unsigned shared_bytes,
             uint8_t** parameters) {
   const llvm::DataLayout& layout = device.module->getDataLayout();
-  Block block = {device.memory, layout, grid, size, device.wave_size, device.chip};
-  CheckBlockSize(kernel, block);
   Values arguments;
   for (const llvm::Argument& parameter : kernel.args()) {
     arguments.push_back(Decode(parameter.getType(), parameters[parameter.getArgNo()], layout));
   }
+  std::string output;
   const unsigned count = grid[0] * grid[1] * grid[2];
   for (unsigned i = 0; i < count; ++i) {
     const unsigned number = device.backwards ? count - 1 - i : i;
-    block.id = {number % grid[0], number / grid[0] % grid[1], number / grid[0] / grid[1]};
+    const Dimensions id = {number % grid[0], number / grid[0] % grid[1],
+                           number / grid[0] / grid[1]};
+    Block block = {device.memory, layout, grid, size, device.wave_size, device.chip, id};
+    CheckBlockSize(kernel, block);
     device.globals->RenewShared(shared_bytes);
     RunBlock(block, *device.globals, kernel, arguments, device.backwards);
+    output += block.output;
   }
-  std::fputs(block.output.c_str(), stdout);
+  std::fputs(output.c_str(), stdout);
 }
 
 uint8_t* Bytes(uint64_t address, size_t size) {
@@ -90,7 +94,8 @@ uint8_t* Bytes(uint64_t address, size_t size) {
 
 extern "C" {
 
-// Not the driver's. Round 1 has other junk than round 0, and the opposite schedule.
+// This function is the executor's own. Each case runs in two rounds: round 1 has other junk in
+// undefined values than round 0, and runs blocks, waves and lanes in the opposite order.
 int KilnConfigure(const char* chip, unsigned wave_size, int round) {
   device.chip = chip;
   device.wave_size = wave_size;
@@ -159,6 +164,32 @@ int cuMemcpyHtoD_v2(uint64_t to, const void* from, size_t size) {
 
 int cuMemcpyDtoH_v2(void* to, uint64_t from, size_t size) {
   return Try([&] { std::memcpy(to, Bytes(from, size), size); });
+}
+
+// The data types 0, 1 and 2 are unsigned integers of 1, 2 and 4 bytes. The swizzles 1, 2 and 3 have
+// rows of 32, 64 and 128 bytes.
+int cuTensorMapEncodeTiled(void* encoded, unsigned data_type, unsigned rank, uint64_t address,
+                           const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
+                           const uint32_t* steps, unsigned interleave, unsigned swizzle,
+                           unsigned /*promotion*/, unsigned fill) {
+  return Try([&] {
+    if (data_type > 2 || interleave != 0 || swizzle > 3 || fill != 0)
+      Fail("the executor lacks this kind of tensor map");
+    if (rank < 1 || rank > TensorMap::kMaxRank) Fail("the tensor's rank is out of range");
+    TensorMap map = {.address = address, .rank = rank, .swizzle_bytes = 16U << swizzle};
+    bool valid = reinterpret_cast<uintptr_t>(encoded) % 64 == 0 && address % 16 == 0;
+    for (unsigned i = 0; i < rank; ++i) {
+      map.strides[i] = i == 0 ? 1 << data_type : strides[i - 1];
+      map.sizes[i] = sizes[i];
+      map.box[i] = box[i];
+      valid = valid && steps[i] == 1 && box[i] >= 1 && box[i] <= 256 &&
+              (i == 0 || map.strides[i] % 16 == 0);
+    }
+    const uint64_t row = map.strides[0] * box[0];
+    if (!valid || (swizzle == 0 ? row % 16 != 0 : row != map.swizzle_bytes))
+      Fail("the tensor map's sizes or alignment are invalid");
+    std::memcpy(encoded, &map, sizeof map);
+  });
 }
 
 int cuLaunchKernel(llvm::Function* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,

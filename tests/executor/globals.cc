@@ -23,7 +23,8 @@ Globals::Globals(llvm::Module& module, Memory& memory) : module_(module), memory
   }
 }
 
-// What the back end gives it. NVPTX prints only the element's where the variable states none.
+// The alignment that the back end gives the variable. Where none is stated, NVPTX gives only that
+// of the element type.
 uint64_t Globals::Alignment(const llvm::GlobalVariable& variable) const {
   const llvm::DataLayout& layout = module_.getDataLayout();
   return variable.getAlign()
@@ -34,11 +35,11 @@ uint64_t Globals::Alignment(const llvm::GlobalVariable& variable) const {
 }
 
 void Globals::RenewShared(uint64_t dynamic_bytes) {
+  memory_.FreeAllShared();
   std::vector<const llvm::GlobalVariable*> dynamic;
   uint64_t dynamic_alignment = 1;
   for (const llvm::GlobalVariable& variable : module_.globals()) {
     if (variable.getAddressSpace() != kSharedSpace) continue;
-    memory_.Free(addresses_[&variable]);
     if (variable.isDeclaration()) {
       dynamic.push_back(&variable);
       dynamic_alignment = std::max(dynamic_alignment, Alignment(variable));

@@ -12,7 +12,9 @@ using llvm::Instruction;
 
 Value Offset(const Instruction& instruction, llvm::Type* type, Arguments operands,
              const llvm::DataLayout& layout) {
-  APInt address = ToBits(operands[0], layout);
+  // In a pointer into a buffer, only the lowest bits are the offset.
+  APInt pointer = ToBits(operands[0], layout);
+  APInt address = pointer.trunc(layout.getIndexTypeSizeInBits(type));
   auto step = llvm::gep_type_begin(instruction);
   for (Value operand : operands.drop_front()) {
     const APInt index = operand->getUniqueInteger().sextOrTrunc(address.getBitWidth());
@@ -23,7 +25,8 @@ Value Offset(const Instruction& instruction, llvm::Type* type, Arguments operand
     }
     ++step;
   }
-  return FromBits(type, address, layout);
+  pointer.insertBits(address, 0);
+  return FromBits(type, pointer, layout);
 }
 
 // Whether the operands break a promise of no overflow, which LLVM's folder does not check.

@@ -27,9 +27,12 @@ struct Thread {
   unsigned number;
   // Empty once the thread has returned.
   std::vector<Frame> frames;
+  // The block's barrier that the thread has reached.
   const llvm::Instruction* waits_at = nullptr;
+  // Whether it has found a barrier in memory closed, and lets the others run until the next turn.
+  bool yields = false;
 
-  bool runnable() const { return !frames.empty() && waits_at == nullptr; }
+  bool runnable() const { return !frames.empty() && waits_at == nullptr && !yields; }
 };
 
 // Lanes of one wave that are at the same place.
@@ -37,7 +40,18 @@ using Group = llvm::SmallVector<Thread*, 64>;
 
 bool IsBarrier(llvm::StringRef name) {
   return name.starts_with("llvm.nvvm.barrier.cta.sync") || name == "llvm.amdgcn.s.barrier" ||
-         name == "llvm.amdgcn.s.barrier.wait";
+         name == "llvm.amdgcn.s.barrier.wait" || name.ends_with("\ns_barrier");
+}
+
+// Gives each lane its result.
+void CallHardware(Call& call) {
+  // AMD's transfers come before its other calls, which take every wait to do nothing.
+  for (const auto known :
+       {CallNvidia, CallNvidiaTransfer, CallNvidiaMatrix, CallAmdTransfer, CallAmd,
+        CallAmdAcrossLanes, CallAmdMatrix, CallSmallFloat, CallMath, CallGeneric}) {
+    if (known(call)) return;
+  }
+  Fail("the executor lacks this function");
 }
 
 class Interpreter {
@@ -48,11 +62,16 @@ class Interpreter {
   void Run(llvm::Function& kernel, Arguments arguments) {
     for (unsigned i = 0; i < block_.thread_count(); ++i)
       Enter(threads_.emplace_back(i), kernel, arguments);
-    const unsigned waves = llvm::divideCeil(threads_.size(), block_.wave_size);
+    const unsigned waves = block_.wave_count();
     for (int turns = 0; turns < kMaxTurns; ++turns) {
       for (unsigned i = 0; i < waves; ++i) RunWave(backwards_ ? waves - 1 - i : i);
+      for (Thread& thread : threads_) thread.yields = false;
       if (llvm::any_of(threads_, [](const Thread& thread) { return thread.runnable(); })) continue;
-      if (!PassBarrier()) return;
+      if (!PassBarrier()) {
+        if (block_.ordering.HasTransfersInFlight())
+          Fail("the block ends without waiting for a copy or a product");
+        return;
+      }
       turns = 0;
     }
     Fail("deadlock: the kernel does not end");
@@ -68,16 +87,17 @@ class Interpreter {
         Fail("deadlock: threads wait at different barriers");
       barrier = std::exchange(thread.waits_at, nullptr);
     }
-    ++accessor_.phase;
+    block_.ordering.PassBarrier();
     return barrier != nullptr;
   }
 
   llvm::MutableArrayRef<Thread> Wave() {
     return llvm::MutableArrayRef(threads_)
-        .drop_front(accessor_.wave * block_.wave_size)
+        .drop_front(accessor_.agent * block_.wave_size)
         .take_front(block_.wave_size);
   }
 
+  // The runnable lanes that are furthest behind, by the order of block_order.h.
   Group NextGroup() {
     Group group;
     for (Thread& thread : Wave()) {
@@ -97,7 +117,7 @@ class Interpreter {
   }
 
   void RunWave(unsigned wave) {
-    accessor_.wave = wave;
+    accessor_ = block_.ordering.Wave(wave);
     for (int i = 0; i < kTurnLength; ++i) {
       const Group group = NextGroup();
       if (group.empty()) return;
@@ -186,7 +206,7 @@ class Interpreter {
     const llvm::DataLayout& layout = block_.layout;
     const auto access = [&](Value pointer, llvm::Type* type, llvm::Align alignment, bool write) {
       return block_.memory.Access(pointer, layout.getTypeStoreSize(type), alignment.value(), write,
-                                  {accessor_.wave, accessor_.phase, instruction.isAtomic()});
+                                  {accessor_.agent, accessor_.clock, instruction.isAtomic()});
     };
     if (auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction)) {
       return Decode(load->getType(), access(operands[0], load->getType(), load->getAlign(), false),
@@ -251,17 +271,16 @@ class Interpreter {
     for (Thread* thread : group)
       call.lanes.push_back(
           {thread->number % block_.wave_size, thread->number, GetAll(*thread, site.args())});
-    if (!CallNvidia(call) && !CallAmd(call) && !CallMatrix(call) && !CallMath(call) &&
-        !CallGeneric(call)) {
-      Fail("the executor lacks this function");
-    }
+    CallHardware(call);
     const std::optional<llvm::ConstantRange> range = site.getRange();
     for (const auto [thread, lane] : llvm::zip(group, call.lanes)) {
+      thread->yields = lane.next != Call::Lane::Next::kGoesOn;
+      if (lane.next == Call::Lane::Next::kTriesAgain) continue;
       const auto* integer = llvm::dyn_cast_or_null<llvm::ConstantInt>(lane.result);
       const bool outside = range && integer != nullptr && !range->contains(integer->getValue());
       Finish(*thread, outside ? llvm::PoisonValue::get(site.getType()) : lane.result);
     }
-    return true;
+    return llvm::none_of(group, [](const Thread* thread) { return thread->yields; });
   }
 
   Block& block_;
@@ -269,7 +288,8 @@ class Interpreter {
   const bool backwards_;
   std::vector<Thread> threads_;
   std::map<const llvm::Function*, BlockOrder> orders_;
-  Accessor accessor_ = {.phase = 1};
+  // The wave that is running.
+  Accessor accessor_;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Arithmetic instructions, from the PTX manual and AMD's instruction set references. Each is
-// known by the first word of its name; the other words give its rounding.
+// Arithmetic instructions, from the PTX manual and AMD's instruction set references. The first word
+// of an intrinsic's name says what it computes, and the other words say how it rounds.
 #include <bit>
 #include <cmath>
 #include <functional>
@@ -39,13 +39,6 @@ Value FlushDenormal(Value value) {
   return llvm::ConstantFP::getZero(value->getType(), ToFloat(value).isNegative());
 }
 
-APFloat Converted(APFloat value, const llvm::fltSemantics& semantics,
-                  RoundingMode mode = RoundingMode::NearestTiesToEven) {
-  bool inexact = false;
-  value.convert(semantics, mode, &inexact);
-  return value;
-}
-
 Value Function(const Operation& op) {
   using Unary = double (*)(double);
   static const std::map<llvm::StringRef, Unary> functions = {
@@ -73,7 +66,8 @@ Value Function(const Operation& op) {
       {"saturate", [](double x) { return std::fmin(std::fmax(x, 0), 1); }}};
   const auto found = functions.find(op.name());
   if (found == functions.end()) return nullptr;
-  // Up to one unit off, as the hardware is, so that a test can tell it from the exact one.
+  // The hardware's approximate root can be one unit off. Rounding toward zero here lets a test
+  // tell it from the exact root.
   const bool is_inexact = op.name() == "sqrt" && op.Has("approx");
   return FromDouble(op.type, found->second(op.Number(0)),
                     is_inexact ? RoundingMode::TowardZero : op.rounding());
@@ -146,44 +140,14 @@ Value AmdOnly(const Operation& op) {
   }
   if (op.name() == "class")
     return FromInteger(op.type, (ToFloat(op.arguments[0]).classify() & op.Integer(1)) != 0 ? 1 : 0);
-  // A slice of 2/pi, for huge arguments of sine. The cases need it only for infinities and NaN.
+  // v_trig_preop gives some bits of 2/pi, to reduce a huge argument of sine. The cases reach it
+  // only with infinities and NaN, where its result does not matter.
   if (op.name() == "trig" && !std::isfinite(op.Number(0))) return FromDouble(op.type, 0);
   if (op.name() != "frexp") return nullptr;
   int exponent = 0;
   const double mantissa = std::frexp(op.Number(0), &exponent);
   return op.Has("mant") ? FromDouble(op.type, mantissa)
                         : FromInteger(op.type, std::isfinite(mantissa) ? exponent : 0);
-}
-
-// NVIDIA converts pairs, and saturates. AMD converts one byte or half of a word, and does not.
-Value Float8(const Call& call, const Operation& op) {
-  const bool nvidia = op.Has("e4m3x2") || op.Has("e5m2x2");
-  if (!nvidia && !op.Has("fp8") && !op.Has("bf8")) return nullptr;
-  const bool e4m3 = op.Has("e4m3x2") || op.Has("fp8");
-  const llvm::fltSemantics& small =
-      call.block.chip == "gfx942" ? (e4m3 ? APFloat::Float8E4M3FNUZ() : APFloat::Float8E5M2FNUZ())
-                                  : (e4m3 ? APFloat::Float8E4M3FN() : APFloat::Float8E5M2());
-  if (op.type->isIntegerTy()) {
-    const auto narrow = [&](size_t index) {
-      const APFloat wide = ToFloat(op.arguments[index]);
-      APFloat value = Converted(wide, small);
-      if (nvidia && !wide.isNaN() && !value.isFinite())
-        value = APFloat::getLargest(small, wide.isNegative());
-      return value.bitcastToAPInt().getZExtValue();
-    };
-    if (nvidia) return FromInteger(op.type, narrow(0) << 8 | narrow(1));
-    APInt word = ToBits(op.arguments[2], call.block.layout);
-    word.insertBits(narrow(1) << 8 | narrow(0), 16 * op.Integer(3), 16);
-    return llvm::ConstantInt::get(op.type, word);
-  }
-  llvm::Type* element = op.type->getScalarType();
-  const auto widen = [&](uint64_t byte) -> Value {
-    const APFloat value(small, ToBits(op.arguments[0], call.block.layout).extractBits(8, 8 * byte));
-    return llvm::ConstantFP::get(element, Converted(value, element->getFltSemantics()));
-  };
-  if (!op.type->isVectorTy()) return widen(op.Integer(1));
-  const uint64_t first = nvidia ? 0 : 2 * op.Integer(1);
-  return FromMembers(op.type, {widen(first), widen(first + 1)});
 }
 
 // libdevice reduces huge arguments of sine with arithmetic on two words, in inline assembly.
@@ -222,7 +186,7 @@ bool CallMath(Call& call) {
   const bool generic = !amd && !name.consume_front("llvm.nvvm.") && name.consume_front("llvm.");
   Operation op;
   llvm::SplitString(name.split(' ').first, op.words, ".");
-  // LLVM's folder has the rest of LLVM's own, but gives up on these for some arguments.
+  // LLVM's constant folder computes its other intrinsics, but gives up on these for some arguments.
   if (generic && !llvm::is_contained({"sqrt", "exp", "exp2", "log", "log2", "log10", "sin", "cos",
                                       "floor", "ceil", "trunc", "rint", "roundeven", "fabs"},
                                      op.name()))
@@ -240,10 +204,7 @@ bool CallMath(Call& call) {
   };
   for (Call::Lane& lane : call.lanes) {
     if (!known) break;
-    op.type = call.type();
-    op.arguments = lane.arguments;
-    lane.result = Float8(call, op);
-    if (lane.result == nullptr) lane.result = Elementwise(call.type(), lane.arguments, scalar);
+    lane.result = Elementwise(call.type(), lane.arguments, scalar);
   }
   return known;
 }

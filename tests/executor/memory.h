@@ -9,17 +9,14 @@
 #include <memory>
 #include <string>
 
+#include "tests/executor/ordering.h"
 #include "tests/executor/values.h"
 
 namespace kiln::executor {
 
-// Who makes an access.
-struct Accessor {
-  unsigned wave = 0;
-  // Counts the barriers that the block has passed, from 1. 0 is the host.
-  unsigned phase = 0;
-  bool atomic = false;
-};
+// AMD's pointer into a buffer has the offset in its lowest 32 bits. The executor keeps the buffer's
+// address and its size in the two words of 64 bits above that.
+inline constexpr unsigned kBufferPointerBits = 160;
 
 class Memory {
  public:
@@ -27,24 +24,31 @@ class Memory {
   // of shared and private memory start as junk.
   uint64_t Allocate(uint64_t size, uint64_t alignment, unsigned space);
   void Free(uint64_t address) { allocations_.erase(address); }
+  void FreeAllShared();
 
   // `space` is that of the pointer.
   uint8_t* Access(uint64_t address, uint64_t size, uint64_t alignment, unsigned space, bool write,
                   const Accessor& by);
-  uint8_t* Access(Value pointer, uint64_t size, uint64_t alignment, bool write,
-                  const Accessor& by) {
-    return Access(ToInteger(pointer), size, alignment, pointer->getType()->getPointerAddressSpace(),
-                  write, by);
-  }
+  // This also takes a pointer into a buffer. Past its end, a read gives 0 and a write is dropped.
+  uint8_t* Access(Value pointer, uint64_t size, uint64_t alignment, bool write, const Accessor& by);
 
   std::string ReadString(uint64_t address);
 
  private:
-  // The last write to a byte of shared memory, and the reads since the last barrier.
+  // One access to a byte of shared memory, at a time of its agent's clock.
+  struct Visit {
+    unsigned agent = 0;
+    unsigned time = 0;
+    bool atomic = false;
+  };
+
+  // The last write to such a byte, and the reads since then that a write could still race with.
   struct History {
-    Accessor writer;
-    unsigned read_phase = 0;
-    uint32_t reading_waves = 0;
+    // Returns false if the access races with an earlier one.
+    bool Add(bool write, const Accessor& by);
+
+    Visit writer;
+    std::vector<Visit> readers;
   };
 
   struct Allocation {
@@ -55,10 +59,18 @@ class Memory {
   };
 
   std::map<uint64_t, Allocation> allocations_;
-  // Pointers to shared and private memory can have only 32 bits.
-  uint64_t next_near_ = 1 << 16;
-  uint64_t next_far_ = uint64_t{1} << 40;
+  // A tile's descriptor has only 18 bits for an address in shared memory, and a pointer to private
+  // memory can have only 32.
+  static constexpr uint64_t kFirstShared = 1 << 12;
+  uint64_t next_shared_ = kFirstShared;
+  uint64_t next_private_ = 1 << 24;
+  uint64_t next_global_ = uint64_t{1} << 40;
+  // Where accesses past the end of a buffer go.
+  std::vector<uint8_t> nowhere_;
 };
+
+// `pointer` moved on by some bytes.
+Value Advance(Value pointer, uint64_t bytes);
 
 // A value of any type, as it lies in memory.
 Value Decode(llvm::Type* type, const uint8_t* bytes, const llvm::DataLayout& layout);

@@ -18,12 +18,13 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for the names of the cases")
     parser.add_argument("--emit", default="bin,fatbin,linked", help="the forms of the objects")
     options = parser.parse_args()
+    targets = [each for chip in options.target or ["sm_90"] for each in suite.targets_of_gpu(chip)]
     with Daemon() as daemon:
-        for case, setting in suite.all_runs(options.target or ["sm_90"], full=True):
+        for case, setting in suite.all_runs(targets, full=True):
             # A trap would leave the GPU's context unusable.
             if not re.search(options.only, case.name) or (kernel := case.build(setting)).traps:
                 continue
-            folder = options.folder / setting.chip
+            folder = options.folder / setting.chip.removesuffix("a")
             folder.mkdir(parents=True, exist_ok=True)
             stem = re.sub(r"[^\w-]", "_", case.name + "".join(setting.flags))
             objects = {f"{stem}.{emit}": emit for emit in options.emit.split(",")}

@@ -198,3 +198,29 @@ def broadcast_among_active_lanes(k: Kernel, pattern: str) -> None:
     op = f"gpu.subgroup_broadcast {value}, first_active_lane : i64"
     k.check("i64", only_in(k, active, "i64", op, value), [t << 35 for t in firsts])
     k.check("i64", op, [t // wave * wave << 35 for t in range(k.threads)])
+
+
+@case([8, 32])
+def execute_on_lane_0(k: Kernel, size: int) -> None:
+    """Each group of `size` lanes hands lane 0 its pairs, and gets shares of their reverse."""
+    k.use_threads(64)
+    values, whole = [3 * i + 1 for i in range(128)], f"vector<{2 * size}xi16>"
+    groups = [values[i : i + 2 * size] for i in range(0, 128, 2 * size)]
+    visits = k.memref("memref<64xi32>", [0] * 64, [t % size == 0 for t in range(64)])
+    lane = k.value(f"arith.remui %t, {k.constant(size)} : index")
+    square = f"vector<4x{size // 2}xi16>"
+    k.code(f"""%r:3 = gpu.warp_execute_on_lane_0({lane})[{size}]
+        args({k.input("vector<2xi16>", values)} : vector<2xi16>)
+        -> (vector<2xi16>, vector<2x1xi16>, index) {{
+      ^bb0(%all: {whole}):
+        %one = arith.constant 1 : i32
+        memref.store %one, {visits}[%t] : memref<64xi32>
+        %reverse = vector.shuffle %all, %all {list(reversed(range(2 * size)))} : {whole}, {whole}
+        %square = vector.shape_cast %all : {whole} to {square}
+        gpu.yield %reverse, %square, %t : {whole}, {square}, index }}""")
+    k.output("vector<2xi16>", "%r#0", [x for group in groups for x in reversed(group)])
+    # The shares of two rows and one column tile the four rows in row-major order.
+    width = size // 2
+    places = [(i // width * 2 + row) * width + i % width for i in range(size) for row in range(2)]
+    k.output("vector<2x1xi16>", "%r#1", [group[at] for group in groups for at in places])
+    k.output("index", "%r#2", [t // size * size for t in range(64)])

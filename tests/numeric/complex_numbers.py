@@ -4,7 +4,7 @@ import cmath
 import operator
 from typing import Any
 
-from numeric.formats import Near
+from numeric.formats import FLOATS, Near
 from numeric.kernel import Kernel, case
 
 LEFT = [1 + 2j, -0.5 + 0.25j, 3 - 1j, -2 - 1.5j, 0.75j, 2 + 0j]
@@ -54,3 +54,18 @@ def complex_numbers(k: Kernel, real: str) -> None:
         k.check(real, f"complex.{name} {a} : {type_}", [Near(meaning(z), 0, error) for z in LEFT])
     for name, meaning in (("eq", operator.eq), ("neq", operator.ne)):
         k.check("i1", f"complex.{name} {a}, {b} : {type_}", map(meaning, LEFT, RIGHT))
+
+
+@case()
+def complex_bits(k: Kernel) -> None:
+    """The real part is the lower half, as it is in memory."""
+    k.use_threads(len(LEFT))
+    bits = [FLOATS["f32"].encode(z.real) | FLOATS["f32"].encode(z.imag) << 32 for z in LEFT]
+    number = k.value(f"complex.bitcast {k.input('i64', bits)} : i64 to complex<f32>")
+    k.check("f32", f"complex.re {number} : complex<f32>", [z.real for z in LEFT])
+    k.check("f32", f"complex.im {number} : complex<f32>", [z.imag for z in LEFT])
+    parts = k.input("f32", [z.real for z in LEFT]), k.input("f32", [z.imag for z in LEFT])
+    number = k.value(f"complex.create {', '.join(parts)} : complex<f32>")
+    k.check(
+        "f64", f"complex.bitcast {number} : complex<f32> to f64", map(FLOATS["f64"].decode, bits)
+    )

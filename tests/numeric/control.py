@@ -150,3 +150,21 @@ def assertion(k: Kernel, outcome: str) -> None:
     k.code(f'cf.assert {k.input("i1", [True, outcome == "holds"])}, "it must hold"')
     k.output("index", "%t", [0, 1])
     k.traps = "trapped" if outcome == "fails" else ""
+
+
+@case()
+def unreachable(k: Kernel) -> None:
+    """A branch that no thread takes leaves the others as they are."""
+    k.use_threads(4)
+    k.helpers = """func.func @name(%n: i32) -> i32 {
+      cf.switch %n : i32, [default: ^never, 1: ^one, 5: ^five]
+    ^never:
+      ub.unreachable
+    ^one:
+      %ten = arith.constant 10 : i32
+      return %ten : i32
+    ^five:
+      return %n : i32 }"""
+    k.check(
+        "i32", f"func.call @name({k.input('i32', [1, 5, 5, 1])}) : (i32) -> i32", [10, 5, 5, 10]
+    )

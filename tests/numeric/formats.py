@@ -1,5 +1,6 @@
 """Integers and floats as bits, and the ranges of bits that count as a right answer."""
 
+import functools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -47,12 +48,13 @@ class Integer:
 class Float:
     bits: int
     mantissa: int
-    # "ieee", or "fn" with no infinity, or "fnuz" with no negative zero either.
+    # "ieee" has infinities and NaN. "fn" has no infinity, "fnuz" has no negative zero either, and
+    # "finite" has neither infinity nor NaN.
     style: str = "ieee"
 
     @property
     def size(self) -> int:
-        return self.bits // 8
+        return max(self.bits // 8, 1)
 
     @property
     def sign(self) -> int:
@@ -64,10 +66,12 @@ class Float:
 
     @property
     def largest_bits(self) -> int:
-        return self.sign - 1 - {"ieee": 1 << self.mantissa, "fn": 1, "fnuz": 0}[self.style]
+        return self.sign - 1 - {"ieee": 1 << self.mantissa, "fn": 1}.get(self.style, 0)
 
     @property
     def nans(self) -> Ranges:
+        if self.style == "finite":
+            return []
         if self.style == "fnuz":
             return [(self.sign, self.sign)]
         first = self.largest_bits + 1 + (self.style == "ieee")
@@ -75,9 +79,11 @@ class Float:
 
     def encode(self, value: float | Fraction) -> int:
         """Rounds to the nearest, and a tie to even."""
-        nan = self.nans[0][1]
+        return encode_integer(self, value) if isinstance(value, int) else self.round_to_bits(value)
+
+    def round_to_bits(self, value: float | Fraction) -> int:
         if value != value:
-            return nan
+            return self.nans[0][1]
         sign = self.sign if value < 0 or (value == 0 and math.copysign(1, value) < 0) else 0
         magnitude = self.largest_bits + 1
         if abs(value) != math.inf:
@@ -87,8 +93,10 @@ class Float:
             exponent = max(exponent, self.min_exponent) if exact else self.min_exponent
             steps = round(exact / Fraction(2) ** (exponent - self.mantissa))
             magnitude = min(magnitude, ((exponent - self.min_exponent) << self.mantissa) + steps)
+        if self.style == "finite":
+            magnitude = min(magnitude, self.largest_bits)
         if magnitude > self.largest_bits and self.style != "ieee":
-            return nan
+            return self.nans[0][1]
         return magnitude + (0 if self.style == "fnuz" and magnitude == 0 else sign)
 
     def decode(self, bits: int) -> float:
@@ -112,7 +120,7 @@ class Float:
             return self.nans
         if not isinstance(expected, Near) or abs(value) == math.inf:
             return [(self.encode(value),) * 2]
-        # Floats in their order, as integers.
+        # Turn both ends into signed integers that have the same order as the floats.
         low, high = (self.encode(value + each) for each in (-expected.absolute, expected.absolute))
         low, high = (self.sign - bits if bits >= self.sign else bits for bits in (low, high))
         limit = self.largest_bits + 1
@@ -126,6 +134,12 @@ class Float:
         return [self.round(value) for value in values + extremes]
 
 
+@functools.cache
+def encode_integer(form: Float, value: int) -> int:
+    """Matrices have thousands of elements but few different ones, and rounding is slow."""
+    return form.round_to_bits(value)
+
+
 FLOATS = {
     "f16": Float(16, 10),
     "bf16": Float(16, 7),
@@ -135,6 +149,9 @@ FLOATS = {
     "f8E5M2": Float(8, 2),
     "f8E4M3FNUZ": Float(8, 3, "fnuz"),
     "f8E5M2FNUZ": Float(8, 2, "fnuz"),
+    "f6E2M3FN": Float(6, 3, "finite"),
+    "f6E3M2FN": Float(6, 2, "finite"),
+    "f4E2M1FN": Float(4, 1, "finite"),
 }
 
 

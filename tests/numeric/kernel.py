@@ -1,6 +1,7 @@
 """Builds a case: a kernel in MLIR, its inputs, and what it must compute."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +9,12 @@ from typing import Any
 from numeric.formats import FLOATS, Float, Integer, split_type
 from numeric.replay import Launch
 
+FULL = os.environ.get("KILN_FULL") == "1"
 SHARED = "#gpu.address_space<workgroup>"
 INTEGERS = ["i1", "i8", "i16", "i32", "i64"]
 REALS = ["f16", "bf16", "f32", "f64"]
+# These chips are in the suite for a few instructions. They run only the cases that name them.
+SPECIAL_CHIPS = {"sm_90a", "gfx908", "gfx950", "gfx1250"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,25 @@ class Buffer:
         }
 
 
+@dataclass
+class TensorMap:
+    """An argument that points to TMA's description of a memref, which the driver encodes."""
+
+    buffer: int
+    tensor: Buffer
+    box: Sequence[int]
+    swizzle_bytes: int
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "tensor": self.buffer,
+            "element_size": self.tensor.format.size,
+            "shape": self.tensor.shape,
+            "box": self.box,
+            "swizzle_bytes": self.swizzle_bytes,
+        }
+
+
 class Kernel:
     """In its code, %t is the thread's number in the whole launch, and %c0 to %c8 are indices."""
 
@@ -76,14 +99,15 @@ class Kernel:
         self.prints: list[str] = []
         # Text in the executor's error, if the kernel must trap.
         self.traps = ""
-        # More for `kiln compile`.
+        # Further flags for `kiln compile`.
         self.flags: list[str] = []
-        # What stands in the module beside the kernel, and between its arguments and `kernel`.
+        # Text for the module before the kernel, and for the kernel's header after its arguments.
         self.helpers = self.attributions = ""
-        # In place of all the generated text.
+        # If set, this is the whole source, and none is generated.
         self.text = ""
         self._lines: list[str] = []
         self._buffers: dict[str, tuple[str, Buffer]] = {}
+        self._tensor_maps: list[tuple[str, str, TensorMap]] = []
         self._scalars: list[tuple[str, str, bytes]] = []
 
     @property
@@ -111,8 +135,15 @@ class Kernel:
         self._buffers[name] = type_, buffer
         return name
 
-    def scalar(self, type_: str, value: Any) -> str:
+    def tensor_map(self, type_: str, memref: str, box: Sequence[int], swizzle_bytes: int) -> str:
         """An argument, which follows all the memrefs."""
+        name, number = f"%map{len(self._tensor_maps)}", list(self._buffers).index(memref)
+        map_ = TensorMap(number, self._buffers[memref][1], box, swizzle_bytes)
+        self._tensor_maps.append((name, type_, map_))
+        return name
+
+    def scalar(self, type_: str, value: Any) -> str:
+        """An argument, which follows all the memrefs and tensor maps."""
         form = self.setting.format(type_)
         name = f"%s{len(self._scalars)}"
         self._scalars.append((name, type_, form.encode(value).to_bytes(form.size, "little")))
@@ -151,7 +182,7 @@ class Kernel:
         return value
 
     def _reserve(self, type_: str, direction: str) -> tuple[Buffer, str]:
-        """Inputs and outputs of one element type share a memref, since arguments are few."""
+        """Inputs, or outputs, of one element type share a memref. A kernel has few arguments."""
         shape, element = split_type(type_)
         name = f"%{direction}_{element}"
         _, buffer = self._buffers.setdefault(
@@ -170,7 +201,7 @@ class Kernel:
             if buffer.shape is None
         )
         arguments = [f"{name}: {type_}" for name, (type_, _) in self._buffers.items()]
-        arguments += [f"{name}: {type_}" for name, type_, _ in self._scalars]
+        arguments += [f"{name}: {type_}" for name, type_, _ in self._tensor_maps + self._scalars]
         sizes = ", ".join(map(str, self.block))
         known = f"attributes {{known_block_size = array<i32: {sizes}>}}" * self.declares_block
         lines = [f"%c{i} = arith.constant {i} : index" for i in range(9)]
@@ -199,22 +230,37 @@ class Kernel:
             shape = [len(buffer.values)] if buffer.shape is None else list(buffer.shape)
             strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
             parameters += [number, *(n.to_bytes(8, "little").hex() for n in (0, *shape, *strides))]
+        parameters += range(len(self._buffers), len(self._buffers) + len(self._tensor_maps))
         return {
             "kernel": "k",
             "grid": self.grid,
             "block": self.block,
             "shared_bytes": self.shared_bytes,
             "buffers": [buffer.describe() for _, buffer in self._buffers.values()],
+            "tensor_maps": [map_.describe() for *_, map_ in self._tensor_maps],
             "parameters": parameters + [data.hex() for *_, data in self._scalars],
             "prints": sorted(self.prints),
         }
 
 
 @dataclass(frozen=True)
+class OnChips:
+    chips: tuple[str, ...]
+    flags: bool
+
+    def __call__(self, setting: Setting) -> bool:
+        return setting.chip.startswith(self.chips) and (self.flags or FULL or not setting.flags)
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     fill: Callable[[Kernel], None]
-    applies: Callable[[Setting], bool]
+    only: Callable[[Setting], bool]
+
+    def applies(self, setting: Setting) -> bool:
+        is_named = isinstance(self.only, OnChips) and setting.chip in self.only.chips
+        return self.only(setting) and (is_named or setting.chip not in SPECIAL_CHIPS)
 
     def build(self, setting: Setting) -> Kernel:
         kernel = Kernel(setting)
@@ -240,6 +286,10 @@ def case(
     return register
 
 
-def on(*chips: str) -> Callable[[Setting], bool]:
-    """For the chips that start with any of these."""
-    return lambda setting: setting.chip.startswith(chips)
+def on(*chips: str, flags: bool = True) -> OnChips:
+    """For the chips that start with any of these.
+
+    A slow case that the flags of a compile have little to do with can set `flags` to False. Only
+    the full form of the suite then runs it with them.
+    """
+    return OnChips(chips, flags)

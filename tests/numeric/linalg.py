@@ -161,3 +161,20 @@ def linalg_shapes(k: Kernel) -> None:
       ^bb0(%old: index):
         %i = linalg.index 0 : index
         linalg.yield %i : index }}""")
+
+
+@case()
+def linalg_random_numbers(k: Kernel) -> None:
+    """The operation is defined as two steps of a linear congruential generator for each element."""
+    low, high, seed, word = -3.0, 5.0, 42, k.setting.format("i32")
+
+    def element(row: int, column: int) -> Near:
+        state = seed
+        for index in (row, column):
+            state = word.signed((state + index) * 1103515245 + 12345)
+        return Near(low + (state + 2**31 - 1) * 2.3283064e-10 * (high - low), absolute=1e-6)
+
+    m = "memref<3x4xf32>"
+    out = k.memref(m, [], [element(row, column) for row in range(3) for column in range(4)])
+    scalars = ", ".join([k.input("f64", [low]), k.input("f64", [high]), k.input("i32", [seed])])
+    k.code(f"linalg.fill_rng_2d ins({scalars} : f64, f64, i32) outs({out} : {m})")

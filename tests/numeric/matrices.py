@@ -18,14 +18,45 @@ def matrices(m: int, n: int, depth: int) -> tuple[Matrix, Matrix, Matrix, Matrix
         [[rng.randrange(-3, 4) for _ in range(columns)] for _ in range(rows)]
         for rows, columns in ((m, depth), (depth, n), (m, n))
     )
-    columns = list(zip(*b, strict=True))
-    d = [[sum(map(operator.mul, a[i], columns[j])) + c[i][j] for j in range(n)] for i in range(m)]
-    return a, b, c, d
+    return a, b, c, product(a, b, c)
+
+
+def transposed(matrix: Matrix) -> Matrix:
+    return [list(column) for column in zip(*matrix, strict=True)]
+
+
+def product(a: Matrix, b: Matrix, c: Matrix) -> Matrix:
+    columns = transposed(b)
+    return [
+        [
+            sum(map(operator.mul, row, column), start)
+            for column, start in zip(columns, starts, strict=True)
+        ]
+        for row, starts in zip(a, c, strict=True)
+    ]
 
 
 def fragment(k: Kernel, matrix: Matrix, count: int, cell: Callable[[int, int], Any]) -> list[int]:
     cells = itertools.starmap(cell, itertools.product(range(k.threads), range(count)))
     return [matrix[row][column] for row, column in cells]
+
+
+def in_nvidia_a(pack: int) -> Callable[[int, int], tuple[int, int]]:
+    """The row and column of a lane's element of A, where a register holds `pack` elements."""
+
+    def cell(lane: int, i: int) -> tuple[int, int]:
+        right, down = divmod(i // pack, 2)
+        return lane // 4 + 8 * down, (lane % 4 + 4 * right) * pack + i % pack
+
+    return cell
+
+
+def in_nvidia_b(pack: int) -> Callable[[int, int], tuple[int, int]]:
+    return lambda lane, i: (lane % 4 * pack + i % pack + i // pack * 4 * pack, lane // 4)
+
+
+def in_nvidia_c(lane: int, i: int) -> tuple[int, int]:
+    return lane // 4 + i // 2 * 8, lane % 4 * 2 + i % 2
 
 
 @case(
@@ -40,27 +71,15 @@ def mma_sync(k: Kernel, factor: str, result: str, depth: int) -> None:
     words = depth // 4 // pack
     types = [f"vector<{2 * words}x{pack}x{factor}>", f"vector<{words}x{pack}x{factor}>"]
     types.append(f"vector<2x2x{result}>")
-
-    def in_a(lane: int, i: int) -> tuple[int, int]:
-        return lane // 4 + i // pack % 2 * 8, lane % 4 * pack + i % pack + i // (
-            2 * pack
-        ) * 4 * pack
-
-    def in_b(lane: int, i: int) -> tuple[int, int]:
-        return lane % 4 * pack + i % pack + i // pack * 4 * pack, lane // 4
-
-    def in_c(lane: int, i: int) -> tuple[int, int]:
-        return lane // 4 + i // 2 * 8, lane % 4 * 2 + i % 2
-
     shares = (
-        fragment(k, a, depth // 2, in_a),
-        fragment(k, b, depth // 4, in_b),
-        fragment(k, c, 4, in_c),
+        fragment(k, a, depth // 2, in_nvidia_a(pack)),
+        fragment(k, b, depth // 4, in_nvidia_b(pack)),
+        fragment(k, c, 4, in_nvidia_c),
     )
     operands = ", ".join(map(k.input, types, shares))
     attributes = f"mmaShape = [16, 8, {depth}]" + ", tf32Enabled" * (factor == "f32")
     op = f"nvgpu.mma.sync({operands}) {{{attributes}}} : ({', '.join(types)}) -> {types[2]}"
-    k.check(types[2], op, fragment(k, d, 4, in_c))
+    k.check(types[2], op, fragment(k, d, 4, in_nvidia_c))
 
 
 @case(only=on("sm_"))
@@ -88,12 +107,12 @@ class Wmma:
         self.k = k
         k.use_threads(32)
 
-    def load(self, matrix: Matrix, element: str, role: str, transposed: bool = False) -> Any:
+    def load(self, matrix: Matrix, element: str, role: str, by_columns: bool = False) -> Any:
         type_ = f'!gpu.mma_matrix<{len(matrix)}x{len(matrix[0])}x{element}, "{role}Op">'
-        rows = list(zip(*matrix, strict=True)) if transposed else matrix
+        rows = transposed(matrix) if by_columns else matrix
         m = f"memref<{len(rows)}x{len(rows[0])}x{element.removeprefix('s')}>"
         source = self.k.memref(m, itertools.chain(*rows))
-        layout = f"{{leadDimension = {len(rows[0])} : index{', transpose' * transposed}}}"
+        layout = f"{{leadDimension = {len(rows[0])} : index{', transpose' * by_columns}}}"
         op = f"gpu.subgroup_mma_load_matrix {source}[%c0, %c0] {layout} : {m} -> {type_}"
         return self.k.value(op), type_
 
@@ -116,9 +135,9 @@ def wmma_product(k: Kernel, factor: str, result: str, *shape: int) -> None:
     wmma = Wmma(k)
     a, b, c, d = matrices(*shape)
     (x, x_type), (z, z_type) = wmma.load(a, factor, "A"), wmma.load(c, result, "C")
-    for transposed in (False, True):
-        y, y_type = wmma.load(b, factor, "B", transposed)
-        op = f"gpu.subgroup_mma_compute {x}, {y}, {z} {'{b_transpose}' * transposed}"
+    for by_columns in (False, True):
+        y, y_type = wmma.load(b, factor, "B", by_columns)
+        op = f"gpu.subgroup_mma_compute {x}, {y}, {z} {'{b_transpose}' * by_columns}"
         wmma.check(f"{op} : {x_type}, {y_type} -> {z_type}", z_type, d)
 
 

@@ -7,6 +7,7 @@ and the driver. The CPU executor offers the same API, so the tests use this file
 import argparse
 import ctypes
 import json
+import math
 import os
 import sys
 import tempfile
@@ -19,11 +20,18 @@ from typing import Any
 #   kernel, grid, block, shared_bytes
 #   buffers     each with a size, its first bytes in hex, an element size, and for each element
 #               null or the ranges that its bits may lie in
-#   parameters  each either the number of a buffer or bytes in hex
+#   tensor_maps each with the number of its tensor's buffer, that tensor's element size and shape,
+#               the shape of a box, and the bytes of a swizzled row or 0
+#   parameters  each either bytes in hex, or the number of a buffer to point to; the tensor maps
+#               are numbered after the buffers
 #   prints      the lines that the kernel prints, sorted
 Launch = dict[str, Any]
 
 COMPUTE_CAPABILITY_MAJOR, COMPUTE_CAPABILITY_MINOR = 75, 76
+TENSOR_MAP_SIZE, TENSOR_MAP_ALIGNMENT = 128, 64
+# The driver's numbers for a tensor's elements and for a swizzle, by their bytes.
+UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2}
+SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 
 
 class DriverError(Exception):
@@ -81,6 +89,10 @@ class Driver:
             name = launch["kernel"].encode()
             self.call("cuModuleGetFunction", ctypes.byref(kernel), module, name)
             addresses = [self._upload(buffer, cleanup) for buffer in launch["buffers"]]
+            addresses += [
+                self._upload(self._encode_map(each, addresses[each["tensor"]]), cleanup)
+                for each in launch["tensor_maps"]
+            ]
             values = [
                 ctypes.create_string_buffer(
                     bytes(addresses[each]) if isinstance(each, int) else bytes.fromhex(each)
@@ -94,9 +106,29 @@ class Driver:
                 self.call("cuLaunchKernel", kernel, *sizes, None, parameters, None)
                 self.call("cuCtxSynchronize")
             wrong = [] if sorted(printed) == launch["prints"] else [f"it printed {printed}"]
-            for address, buffer in zip(addresses, launch["buffers"], strict=True):
+            for address, buffer in zip(addresses, launch["buffers"], strict=False):
                 wrong += self._check(address, buffer)
             return wrong
+
+    def _encode_map(self, tensor_map: dict[str, Any], tensor: ctypes.c_uint64) -> dict[str, Any]:
+        """Has the driver encode a tensor map, and gives it as a buffer to upload."""
+        # The driver wants the innermost dimension first, and strides in bytes for all the others.
+        shape, box, step = (
+            tensor_map["shape"][::-1],
+            tensor_map["box"][::-1],
+            tensor_map["element_size"],
+        )
+        rank = len(shape)
+        strides = [step * math.prod(shape[: axis + 1]) for axis in range(rank - 1)]
+        room = ctypes.create_string_buffer(TENSOR_MAP_SIZE + TENSOR_MAP_ALIGNMENT)
+        encoded = ctypes.addressof(room) + -ctypes.addressof(room) % TENSOR_MAP_ALIGNMENT
+        longs, words = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
+        layout = longs(*shape), longs(*strides), words(*box), words(*[1] * rank)
+        # No interleaving, the swizzle, no promotion in the cache, and zeros outside the tensor.
+        modes = 0, SWIZZLES[tensor_map["swizzle_bytes"]], 0, 0
+        head = ctypes.c_void_p(encoded), UNSIGNED_TYPES[step], rank, tensor
+        self.call("cuTensorMapEncodeTiled", *head, *layout, *modes)
+        return {"size": TENSOR_MAP_SIZE, "data": ctypes.string_at(encoded, TENSOR_MAP_SIZE).hex()}
 
     def _upload(self, buffer: dict[str, Any], cleanup: ExitStack) -> ctypes.c_uint64:
         address, data = ctypes.c_uint64(), bytes.fromhex(buffer["data"])

@@ -1,7 +1,6 @@
 """Which cases run under which settings, and how one is compiled and run."""
 
 import copy
-import os
 import random
 import zlib
 from typing import Any
@@ -12,6 +11,8 @@ from support.compiles import Compiled, compile_text
 from support.programs import ROOT, Daemon
 
 from numeric import (  # noqa: F401  Each registers its cases.
+    amd_lanes,
+    amd_memory,
     arithmetic,
     collectives,
     complex_numbers,
@@ -19,17 +20,24 @@ from numeric import (  # noqa: F401  Each registers its cases.
     linalg,
     matrices,
     memory,
+    nvidia_async,
     reported,
+    small_floats,
+    sparse_and_scaled,
     vectors,
 )
-from numeric.kernel import CASES, Case, Kernel, Setting
+from numeric.kernel import CASES, FULL, SPECIAL_CHIPS, Case, Kernel, Setting
 from numeric.replay import Driver, DriverError
 
 EXECUTOR = ROOT / "build/tests/executor/libkiln_executor.so"
-NVIDIA = ["sm_80", "sm_90"]
-AMD = ["gfx942", "gfx1100", "gfx1100:wavefrontsize64+"]
+NVIDIA = ["sm_80", "sm_90", "sm_90a"]
+AMD = ["gfx942", "gfx1100", "gfx1100:wavefrontsize64+", "gfx908", "gfx950", "gfx1250"]
 FLAGS = ["--index-bits=32", "--bare-pointers", "--fast-math", "--ftz", "-O0"]
-FULL = os.environ.get("KILN_FULL") == "1"
+
+
+def targets_of_gpu(chip: str) -> list[str]:
+    """An NVIDIA GPU also runs the cases for its own special instructions, if there are any."""
+    return [chip, *({chip + "a"} & SPECIAL_CHIPS)]
 
 
 def settings_for(case: Case, targets: list[str], full: bool = FULL) -> list[Setting]:
