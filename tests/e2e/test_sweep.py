@@ -17,7 +17,7 @@ SETTINGS = [
     (chip, {}) for chip in "sm_75 sm_90a sm_120 gfx90a gfx942 gfx950 gfx1201 gfx1250".split()
 ]
 SETTINGS += [(chip, {"index_bits": 32, "opt_level": 0}) for chip in ("sm_80", "gfx1100")]
-# What shows that an error is about Kiln's insides and not the user's code.
+# Words that show that an error is about Kiln's insides and not about the user's code.
 LEAKS = (
     r"crashed|verifier|legalize|unrealized|Cannot select|[Ss]yntax|Parsing|'func\.(func|return)'"
 )
@@ -30,31 +30,76 @@ def client(daemon: Daemon) -> Iterator[Client]:
 
 
 def is_illegal(reply: Reply) -> bool:
-    """MLIR's own parser or verifier has refused it."""
+    """Whether MLIR's own parser or verifier has refused the input."""
     return reply.outcome == "FAILED" and reply.errors[0].stage == "read"
+
+
+def is_clean_error(reply: Reply) -> bool:
+    """Whether there is one error, which points into the function and is in the user's terms."""
+    if reply.outcome != "FAILED" or len(reply.errors) != 1:
+        return False
+    return reply.errors[0].line >= 2 and not re.search(LEAKS, reply.errors[0].message)
+
+
+def compile_in_batches(
+    client: Client, sources: list[str], chip: str, options: pb.Options
+) -> Iterator[tuple[str, Reply]]:
+    """Gives each source's reply. A batch that fails is halved, so an error is of one source."""
+    reply = client.compile(sweep.join_modules(sources), chip, options=options)
+    if reply.outcome == "SUCCESS" or len(sources) == 1:
+        yield from ((source, reply) for source in sources)
+        return
+    middle = len(sources) // 2
+    halves = [
+        *compile_in_batches(client, sources[:middle], chip, options),
+        *compile_in_batches(client, sources[middle:], chip, options),
+    ]
+    # A failure that only the whole batch has must not get lost.
+    if all(each.outcome == "SUCCESS" for _, each in halves) and not is_clean_error(reply):
+        yield sweep.join_modules(sources), reply
+    yield from halves
+
+
+def sweep_sources(
+    client: Client, sources: list[str], settings: list[tuple[str, dict[str, int]]]
+) -> tuple[int, list[str]]:
+    """Gives the number of legal sources, and a description of each unclean failure.
+
+    Most of a small compile's time is the same for any input. So the sources that gave an object
+    in one setting, and probably will in the next, are compiled as one module there.
+    """
+    compiled: list[str] = []
+    others, unclean = sources, []
+    for chip, options in settings:
+        batches = [compiled] * bool(compiled) + [[source] for source in others]
+        compiled, others = [], []
+        for batch in batches:
+            for source, reply in compile_in_batches(client, batch, chip, pb.Options(**options)):
+                if reply.outcome == "SUCCESS":
+                    compiled.append(source)
+                elif is_clean_error(reply) and not is_illegal(reply):
+                    others.append(source)
+                elif not is_illegal(reply):
+                    errors = [(error.line, error.message) for error in reply.errors]
+                    unclean.append(f"{chip} {options}: {reply.outcome} {errors}\n{source}")
+    return len(compiled) + len(others) + len(unclean), unclean
 
 
 @pytest.mark.parametrize("use", USES, ids=lambda use: use.code[:60])
 def test_operation(client: Client, use: sweep.Use) -> None:
-    rng, sources, tried = random.Random(use.code), list(use.sources()), 0
-    for source in rng.sample(sources, len(sources)):
-        for chip, options in SETTINGS if suite.FULL else rng.sample(SETTINGS, 3):
-            reply = client.compile(source, chip, options=pb.Options(**options))
-            if is_illegal(reply):
+    sources = list(use.sources())
+    if suite.FULL:
+        legal, unclean = sweep_sources(client, sources, SETTINGS)
+    else:
+        # The short form takes four legal types, each in three settings.
+        rng, legal, unclean = random.Random(use.code), 0, []
+        for source in rng.sample(sources, len(sources)):
+            count, found = sweep_sources(client, [source], rng.sample(SETTINGS, 3))
+            legal, unclean = legal + count, unclean + found
+            if legal >= 4:
                 break
-            if reply.outcome != "SUCCESS":
-                errors = [(error.line, error.message) for error in reply.errors]
-                assert reply.outcome == "FAILED" and len(errors) == 1, (source, chip, errors)
-                assert errors[0][0] >= 2 and not re.search(LEAKS, errors[0][1]), (
-                    source,
-                    chip,
-                    errors,
-                )
-        else:
-            tried += 1
-        if tried == 4 and not suite.FULL:
-            break
-    assert tried > 0, "no type makes this a legal use"
+    assert not unclean, "\n\n".join(unclean)
+    assert legal > 0, "no type makes this a legal use"
 
 
 @pytest.mark.parametrize("chip", ["sm_90", "gfx942"])
@@ -98,7 +143,7 @@ def test_names_and_types_of_globals(client: Client, chip: str, linkage: str) -> 
     assert not unclean, "\n".join(map(str, unclean))
 
 
-# What the parser adds, or the cases spell without its dialect.
+# The parser adds these by itself, or the cases write them without the name of their dialect.
 IMPLIED = {"func.return", "scf.forall.in_parallel", "vector.yield"}
 # These stand around or beside device code, and are not lowered with it.
 STRUCTURE = {"gpu.binary", "gpu.launch", "gpu.launch_func", "gpu.module", "gpu.terminator"}
@@ -123,20 +168,19 @@ def test_the_manuals_table_of_operations(client: Client) -> None:
                 lowered[vendor] |= names
     everything = sweep.all_operations() - STRUCTURE
     assert everything - executed - swept == set(), "these need a case or a line in operations.txt"
+    unchecked = set().union(*lowered.values()) & everything - executed
+    assert not unchecked, "these are lowered, so they need a case in the numeric suite"
 
     cells = defaultdict(list)
     for name in sorted(everything):
         dialect, _, short = name.partition(".")
         vendors = [vendor for vendor in VENDORS if name in lowered[vendor]]
-        if len(vendors) < 2 or name not in executed:
-            column = "neither" if not vendors else "both" if len(vendors) == 2 else vendors[0]
-            cells[dialect, column].append(
-                f"`{short}`" + "†" * bool(vendors and name not in executed)
-            )
+        if len(vendors) < 2:
+            cells[dialect, vendors[0] if vendors else "neither"].append(f"`{short}`")
     rows = [
         f"| `{dialect}` | {column} | {' '.join(names)} |"
         for (dialect, column), names in sorted(cells.items())
     ]
     manual = (ROOT / "docs/inputs.md").read_text()
-    listed = re.findall(r"^\| `\w+` \| (?:NVIDIA|AMD|both|neither) \|.*", manual, re.MULTILINE)
+    listed = re.findall(r"^\| `\w+` \| (?:NVIDIA|AMD|neither) \|.*", manual, re.MULTILINE)
     assert listed == rows, "the table should be:\n" + "\n".join(rows)

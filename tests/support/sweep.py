@@ -43,6 +43,7 @@ ALIASES = {
     "!map": "!nvgpu.tensormap.descriptor<tensor = !tile, swizzle = swizzle_128b, l2promo = none, "
     "oob = zero, interleave = none>",
     "!operand": "!nvgpu.warpgroup.descriptor<tensor = !tile>",
+    "!factor": "!nvgpu.warpgroup.descriptor<tensor = memref<64x64x$E, 3>>",
     "!tile": "memref<64x64xf16, 3>",
     "!barriers": "!nvgpu.mbarrier.group<memorySpace = #gpu.address_space<workgroup>>",
     "!sums": "!nvgpu.warpgroup.accumulator<fragmented = vector<64x64xf32>>",
@@ -80,7 +81,7 @@ class Use:
             names = {"$T": element, "$B": "i1", "$U": second}
             names = {name: shape.format(each) for name, each in names.items()}
             text = f"{self.result}|{self.code}"
-            for name, type_ in (names | {"$E": element} | ALIASES).items():
+            for name, type_ in (ALIASES | names | {"$E": element}).items():
                 text = text.replace(name, type_)
             yield function(*text.split("|", 1))
 
@@ -99,6 +100,15 @@ def function(result: str, code: str) -> str:
     steps += [f"{results} = {last}", f"return {results} : {result}"] if count else [last, "return"]
     header = f"func.func @f({', '.join(arguments)}) -> ({result}) {{"
     return "\n".join(["gpu.module @m {", header, *steps, "} }"])
+
+
+def join_modules(sources: list[str]) -> str:
+    """One module with the function of each source that `function` made."""
+    if len(sources) == 1:
+        return sources[0]
+    bodies = (source.partition("\n")[2].removesuffix("}") for source in sources)
+    functions = (body.replace("@f(", f"@f{number}(") for number, body in enumerate(bodies))
+    return "\n".join(["gpu.module @m {", *functions, "}"])
 
 
 def all_uses() -> list[Use]:
