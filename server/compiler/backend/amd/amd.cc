@@ -81,6 +81,7 @@ class AmdBackend : public Backend {
     for (llvm::Function& function : module) {
       CheckWorkGroupSizes(function, locator);
       MoveAllocasToStack(function);
+      KeepTensorCopiesInOrder(function);
       if (session_.options().fast_math()) KeepDivisionsDefined(function);
     }
     SettleModuleAbi(session_, module, machine.chip, controls_.abi);
@@ -118,6 +119,7 @@ class AmdBackend : public Backend {
 
   std::string GenerateCode(llvm::Module& module) override {
     generated_from = &module;
+    for (llvm::Function& function : module) ScalarizeSingleCopySigns(function);
     return session_.workspace.NewGenerator(machine).Run(module);
   }
 
