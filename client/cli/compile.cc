@@ -160,8 +160,9 @@ class Batch {
     job.source = *std::move(source);
     const auto send = [&](std::string content) { return Send(job.name, std::move(content)); };
     absl::StatusOr<Compilation> compilation =
-        invocation_.split.input_marker.empty() ? job.weights.Compile(job.source, shared_, send)
-                                               : CompileChunks(job.source.text(), invocation_.split, send);
+        invocation_.split.input_marker.empty()
+            ? job.weights.Compile(job.source, shared_, send)
+            : CompileChunks(job.source.text(), invocation_.split, send);
     if (!compilation.ok()) return FailCall(compilation.status(), job);
     job.compilation = *std::move(compilation);
     if (!job.compilation.ok()) job.status = kFailed;

@@ -1,8 +1,8 @@
 #include "client/cli/content.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
-#include <algorithm>
 
 namespace kiln::cli {
 namespace {
@@ -27,7 +27,9 @@ std::string_view Convert(std::string_view block, Part::Form form, std::string& b
   if (form == Part::kHexadecimalDigits) {
     ToDigits(block, buffer.data());
   } else {
-    std::ranges::transform(block, buffer.begin(), [](char c) { return static_cast<char>(c >= 'a' ? c - ('a' - 'A') : c); });
+    std::ranges::transform(block, buffer.begin(), [](char c) {
+      return static_cast<char>(c >= 'a' ? c - ('a' - 'A') : c);
+    });
   }
   return buffer;
 }
@@ -36,7 +38,8 @@ std::string_view Convert(std::string_view block, Part::Form form, std::string& b
 
 size_t SizeOf(const Content& content) {
   size_t size = 0;
-  for (const Part& part : content) size += part.bytes.size() * (part.form == Part::kHexadecimalDigits ? 2 : 1);
+  for (const Part& part : content)
+    size += part.bytes.size() * (part.form == Part::kHexadecimalDigits ? 2 : 1);
   return size;
 }
 
@@ -44,7 +47,8 @@ bool WriteContent(const Content& content, const std::function<bool(std::string_v
   std::string buffer;
   for (const Part& part : content) {
     // A terminal must get text whole, since a block could end within a character.
-    const size_t step = part.source == nullptr && part.form == Part::kAsItIs ? part.bytes.size() : kBlockBytes;
+    const size_t step =
+        part.source == nullptr && part.form == Part::kAsItIs ? part.bytes.size() : kBlockBytes;
     for (size_t at = 0; at < part.bytes.size(); at += step) {
       const std::string_view block = part.bytes.substr(at, step);
       if (!write(Convert(block, part.form, buffer))) return false;

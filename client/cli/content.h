@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "client/cli/source.h"
 
 namespace kiln::cli {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "client/cli/invocation.h"
+#include "client/cli/source.h"
 #include "client/cli/weights/held_weights.h"
 #include "client/client.h"
-#include "client/cli/source.h"
 
 namespace kiln::cli {
 

@@ -38,8 +38,8 @@ Reporter::Text Reporter::Render(const Job& job) {
   for (const v1::Diagnostic& diagnostic : job.compilation.diagnostics) {
     // An error about the server, or about a file that all inputs share, is printed only once.
     const bool shared = diagnostic.stage() == "connect" || diagnostic.stage() == "setup";
-    const std::string formatted =
-        FormatDiagnostic(diagnostic, shared ? "kiln" : job.name, job.source.text(), console_.colour());
+    const std::string formatted = FormatDiagnostic(diagnostic, shared ? "kiln" : job.name,
+                                                   job.source.text(), console_.colour());
     if (!shared || IsFirstOccurrence(formatted)) text.err += formatted;
   }
   for (const v1::Output& object : job.compilation.objects)

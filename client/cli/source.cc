@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
 #include <functional>
+
 #include "common/descriptor.h"
 #include "common/files.h"
 
@@ -18,13 +20,17 @@ constexpr off_t kMinMappedBytes = 4 << 20;
 
 absl::StatusOr<Source> Source::Open(const std::filesystem::path& path) {
   // Only a regular file is opened here. A FIFO must not be opened twice.
-  if (struct stat info{}; stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && info.st_size >= kMinMappedBytes) {
+  if (struct stat info{};
+      stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) && info.st_size >= kMinMappedBytes) {
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    void* start = fstat(file.get(), &info) == 0 ? mmap(nullptr, info.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0) : MAP_FAILED;
+    void* start = fstat(file.get(), &info) == 0
+                      ? mmap(nullptr, info.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0)
+                      : MAP_FAILED;
     if (start != MAP_FAILED) {
       Source source;
       source.size_ = info.st_size;
-      source.mapping_ = {static_cast<const char*>(start), [start, size = source.size_](const char*) { munmap(start, size); }};
+      source.mapping_ = {static_cast<const char*>(start),
+                         [start, size = source.size_](const char*) { munmap(start, size); }};
       return source;
     }
   }

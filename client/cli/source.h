@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+
 #include "absl/status/statusor.h"
 
 namespace kiln::cli {
@@ -14,12 +15,15 @@ namespace kiln::cli {
 // short while it is being compiled.
 class Source {
  public:
-  explicit Source(std::string text = {}) : text_(std::move(text)) {}
+  Source() = default;
+  explicit Source(std::string text) : text_(std::move(text)) {}
 
   static absl::StatusOr<Source> Open(const std::filesystem::path& path);
 
   // Valid until the source is moved or destroyed.
-  std::string_view text() const { return mapping_ ? std::string_view(mapping_.get(), size_) : text_; }
+  std::string_view text() const {
+    return mapping_ ? std::string_view(mapping_.get(), size_) : text_;
+  }
 
   // Lets the system take back the memory that holds `part`, if that lies in the mapping. It is read
   // from the file again if it is needed.

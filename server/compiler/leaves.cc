@@ -1,9 +1,9 @@
 #include "server/compiler/leaves.h"
 
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "server/compiler/ir/kernels.h"
-#include "llvm/IR/InlineAsm.h"
 
 namespace kiln {
 namespace {
@@ -23,13 +23,17 @@ bool IsCallFromKernel(const llvm::Use& use) {
 
 // Whether a leaf can name this without tying its callers to other code or to writable data.
 bool IsSelfContained(const llvm::Value* operand) {
-  if (const auto* function = llvm::dyn_cast<llvm::Function>(operand)) return function->isDeclaration();
-  if (const auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(operand)) return variable->isConstant();
-  return !llvm::isa<llvm::Constant, llvm::InlineAsm>(operand) || llvm::isa<llvm::ConstantData>(operand);
+  if (const auto* function = llvm::dyn_cast<llvm::Function>(operand))
+    return function->isDeclaration();
+  if (const auto* variable = llvm::dyn_cast<llvm::GlobalVariable>(operand))
+    return variable->isConstant();
+  return !llvm::isa<llvm::Constant, llvm::InlineAsm>(operand) ||
+         llvm::isa<llvm::ConstantData>(operand);
 }
 
 bool CouldBeLeaf(const llvm::Function& function) {
-  return function.hasLocalLinkage() && !function.use_empty() && llvm::all_of(function.uses(), IsCallFromKernel) &&
+  return function.hasLocalLinkage() && !function.use_empty() &&
+         llvm::all_of(function.uses(), IsCallFromKernel) &&
          llvm::all_of(llvm::instructions(function), [](const llvm::Instruction& instruction) {
            return llvm::all_of(instruction.operand_values(), IsSelfContained);
          });
@@ -41,7 +45,8 @@ std::set<std::vector<uint64_t>> ConstantCalls(const llvm::Function& function) {
   for (const llvm::User* call : function.users()) {
     std::vector<uint64_t> numbers;
     for (const llvm::Value* argument : llvm::cast<llvm::CallInst>(call)->args()) {
-      if (!llvm::isa<llvm::ConstantInt>(argument) || !argument->getType()->isIntegerTy(32)) return {};
+      if (!llvm::isa<llvm::ConstantInt>(argument) || !argument->getType()->isIntegerTy(32))
+        return {};
       numbers.push_back(llvm::cast<llvm::ConstantInt>(argument)->getZExtValue());
     }
     calls.insert(std::move(numbers));
@@ -50,8 +55,11 @@ std::set<std::vector<uint64_t>> ConstantCalls(const llvm::Function& function) {
 }
 
 bool IsWrapper(const llvm::Function& function) {
-  return function.hasFnAttribute(llvm::Attribute::AlwaysInline) && function.getInstructionCount() <= kMaxWrapperInstructions &&
-         llvm::all_of(function.args(), [](const llvm::Argument& argument) { return argument.getType()->isFloatingPointTy(); });
+  return function.hasFnAttribute(llvm::Attribute::AlwaysInline) &&
+         function.getInstructionCount() <= kMaxWrapperInstructions &&
+         llvm::all_of(function.args(), [](const llvm::Argument& argument) {
+           return argument.getType()->isFloatingPointTy();
+         });
 }
 
 }  // namespace
@@ -65,8 +73,9 @@ Leaves::Leaves(llvm::Module& module) {
     if (!calls.empty()) calls_[&function] = std::move(calls);
   }
   for (llvm::GlobalVariable& variable : module.globals()) {
-    if (variable.isConstant() && variable.isDiscardableIfUnused() && !variable.hasComdat() && variable.hasInitializer() &&
-        llvm::isa<llvm::ConstantData>(variable.getInitializer()) && IsUsedOnlyByLeaves(variable))
+    if (variable.isConstant() && variable.isDiscardableIfUnused() && !variable.hasComdat() &&
+        variable.hasInitializer() && llvm::isa<llvm::ConstantData>(variable.getInitializer()) &&
+        IsUsedOnlyByLeaves(variable))
       constants_.push_back(&variable);
   }
 }
@@ -94,7 +103,8 @@ void Leaves::MoveTo(llvm::Module& piece) const {
 
 void Leaves::AddWitness(llvm::Module& piece) const {
   llvm::IRBuilder<> builder(piece.getContext());
-  auto* type = llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy()}, /*isVarArg=*/false);
+  auto* type =
+      llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy()}, /*isVarArg=*/false);
   auto* witness = llvm::Function::Create(type, llvm::Function::ExternalLinkage, kWitness, piece);
   builder.SetInsertPoint(llvm::BasicBlock::Create(piece.getContext(), "", witness));
   for (llvm::Function* leaf : functions_) {

@@ -1,9 +1,9 @@
-// Lets a module be divided before it is optimized although its kernels call small functions, such as
-// AMD's `__ockl_get_local_size` or NVIDIA's `__nv_fmaxf`. Few modules call nothing at all.
+// Lets a module be divided before it is optimized although its kernels call small functions, such
+// as AMD's `__ockl_get_local_size` or NVIDIA's `__nv_fmaxf`. Few modules call nothing at all.
 //
-// Each piece gets its own copy of these *leaves*, and the optimizer must treat that copy as it would
-// treat the function in the whole module. What it can learn from a function's callers is which
-// arguments are constant. So a leaf is a local function that calls no other, and either
+// Each piece gets its own copy of these *leaves*, and the optimizer must treat that copy as it
+// would treat the function in the whole module. What it can learn from a function's callers is
+// which arguments are constant. So a leaf is a local function that calls no other, and either
 //  - gets only constant integers. The piece then also gets a *witness*: a function that makes every
 //    call that the whole module makes, and is removed once the piece is optimized; or
 //  - does no more than pick one instruction, so that knowing an argument early changes nothing.
@@ -13,6 +13,7 @@
 #include <map>
 #include <set>
 #include <vector>
+
 #include "llvm/IR/Module.h"
 
 namespace kiln {

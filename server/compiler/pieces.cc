@@ -2,16 +2,16 @@
 
 #include <bit>
 
+#include "llvm/Analysis/CFG.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/Support/xxhash.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "server/compiler/ir/address_spaces.h"
 #include "server/compiler/ir/kernels.h"
-#include "server/compiler/pipeline.h"
 #include "server/compiler/leaves.h"
+#include "server/compiler/pipeline.h"
 #include "server/compiler/runtime/serialize.h"
-#include "llvm/Analysis/CFG.h"
 
 namespace kiln {
 namespace {
@@ -95,7 +95,8 @@ std::vector<Group> GroupKernels(llvm::Module& module, bool is_optimized) {
   std::vector<Group> singles;
   llvm::DenseMap<llvm::GlobalVariable*, unsigned> users;
   for (llvm::Function& kernel : llvm::make_filter_range(module.getFunctionDefs(), IsKernel)) {
-    for (llvm::GlobalVariable* variable : singles.emplace_back(GroupOfOne(kernel, is_optimized)).variables)
+    for (llvm::GlobalVariable* variable :
+         singles.emplace_back(GroupOfOne(kernel, is_optimized)).variables)
       ++users[variable];
   }
   const auto shares = [&](const Group& single) {

@@ -6,8 +6,8 @@
 // with any other kernel stays whole.
 //
 // A module that is like this from the start is divided before it is optimized, since the optimizer
-// then has nothing to learn across kernels; leaves.h says which calls are allowed. Any other module is
-// optimized whole, and gets a second chance once its calls are inlined.
+// then has nothing to learn across kernels; leaves.h says which calls are allowed. Any other module
+// is optimized whole, and gets a second chance once its calls are inlined.
 #ifndef KILN_SERVER_COMPILER_PIECES_H_
 #define KILN_SERVER_COMPILER_PIECES_H_
 

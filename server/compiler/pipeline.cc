@@ -135,8 +135,7 @@ class Pipeline {
     if (Offer(/*is_optimized=*/true)) return success();
     // Code generation changes the module, and drops its variables in shared memory.
     declared_ = Declare();
-    assembly_ = &session_.workspace.Keep(
-        backend_.GenerateCode(*module_));
+    assembly_ = &session_.workspace.Keep(backend_.GenerateCode(*module_));
     return Call(Step::kIsaHooks, hooks_.isa, *assembly_);
   }
 

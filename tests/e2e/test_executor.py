@@ -30,10 +30,20 @@ def execute(setting: Setting, threads: int, body: str, expected: list[int]) -> l
         {body}
         store i32 %r, ptr %own
         ret void }}"""
-    kernel = Kernel(Setting(setting.target, ("--bare-pointers",)))
+    kernel = Kernel(setting)
     kernel.use_threads(threads)
     kernel.memref(f"memref<{threads}xi32>", [], expected)
-    return suite.execute(ir.encode(), kernel)
+    facts = {
+        "name": "k",
+        "parameters": [{"offset": 0, "size": 8, "argument": 0, "part": "pointer"}],
+        "subgroup_size": setting.wave,
+        "required_block_size": [],
+        "required_grid_size": [],
+        "min_block_threads": 1,
+        "max_block_threads": 1024,
+        "uses_dynamic_shared": False,
+    }
+    return suite.execute(ir.encode(), kernel, facts)
 
 
 def in_first_thread(code: str) -> str:
@@ -150,14 +160,30 @@ def test_a_case_notices_a_mistake_in_its_code(
     daemon: Daemon, name: str, chip: str, right: str, wrong: str
 ) -> None:
     (kernel,) = (case.build(Setting(chip)) for case in CASES if case.name == name)
-    ir = suite.compile_kernel(daemon, kernel, "--dump", "optimized").dump
+    compiled = suite.compile_kernel(daemon, kernel, "--dump", "optimized")
+    ir, facts = compiled.dump, compiled.kernels["k"]
     assert right.encode() in ir
     try:
-        faults = suite.execute(ir.replace(right.encode(), wrong.encode()), kernel)
+        faults = suite.execute(ir.replace(right.encode(), wrong.encode()), kernel, facts)
     except DriverError as error:
         assert str(error).startswith("cuLaunchKernel") and "lacks" not in str(error)
     else:
         assert faults
+
+
+@pytest.mark.parametrize("mistake", ["offsets", "dynamic shared memory"])
+def test_a_case_notices_wrong_launch_facts(daemon: Daemon, mistake: str) -> None:
+    (kernel,) = (case.build(NVIDIA) for case in CASES if case.name == "dynamic_shared_overlap")
+    compiled = suite.compile_kernel(daemon, kernel, "--dump", "optimized")
+    facts = compiled.kernels["k"]
+    assert not suite.execute(compiled.dump, kernel, facts)
+    if mistake == "offsets":
+        _, pointer, offset, *_ = facts["parameters"]
+        pointer["offset"], offset["offset"] = offset["offset"], pointer["offset"]
+    else:
+        facts["uses_dynamic_shared"] = False
+    with pytest.raises(DriverError, match="cuLaunchKernel"):
+        suite.execute(compiled.dump, kernel, facts)
 
 
 @pytest.mark.parametrize("body", [READ_SHARED, "%r = freeze i32 poison", "%r = add i32 undef, 0"])

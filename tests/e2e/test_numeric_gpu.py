@@ -19,4 +19,5 @@ def test_case(daemon: Daemon, case: Case, setting: Setting, form: str) -> None:
     kernel = case.build(setting)
     if kernel.traps:
         pytest.skip("a trap would leave the GPU's context unusable")
-    assert not GPU.run(suite.compile_for_gpu(daemon, kernel, form), kernel.launch())
+    compiled = suite.compile_for_gpu(daemon, kernel, form)
+    assert not GPU.run(compiled.data, kernel.launch(compiled.kernels["k"]))

@@ -64,14 +64,26 @@ void CheckBlockSize(const llvm::Function& kernel, const Block& block) {
   }
 }
 
-void Launch(llvm::Function& kernel, Dimensions grid, Dimensions size, unsigned shared_bytes,
-            uint8_t** parameters) {
-  const llvm::DataLayout& layout = device.module->getDataLayout();
+// Both vendors lay parameters out as the fields of a C struct. The places are worked out from the
+// IR, so a launch that goes by wrong offsets passes wrong values.
+Values Unpack(const llvm::Function& kernel, llvm::ArrayRef<uint8_t> parameters) {
+  const llvm::DataLayout& layout = kernel.getDataLayout();
   Values arguments;
+  uint64_t end = 0;
   for (const llvm::Argument& parameter : kernel.args()) {
-    arguments.push_back(Decode(parameter.getType(), parameters[parameter.getArgNo()], layout));
+    const uint64_t offset = llvm::alignTo(end, layout.getABITypeAlign(parameter.getType()));
+    end = offset + layout.getTypeAllocSize(parameter.getType());
+    if (end > parameters.size()) Fail("the launch has too few bytes of parameters");
+    arguments.push_back(Decode(parameter.getType(), &parameters[offset], layout));
   }
-  std::string output;
+  if (end != parameters.size()) Fail("the launch has too many bytes of parameters");
+  return arguments;
+}
+
+void Launch(llvm::Function& kernel, Dimensions grid, Dimensions size, unsigned shared_bytes,
+            llvm::ArrayRef<uint8_t> parameters) {
+  const llvm::DataLayout& layout = device.module->getDataLayout();
+  const Values arguments = Unpack(kernel, parameters);
   const unsigned count = grid[0] * grid[1] * grid[2];
   for (unsigned i = 0; i < count; ++i) {
     const unsigned number = device.backwards ? count - 1 - i : i;
@@ -194,7 +206,10 @@ int cuTensorMapEncodeTiled(void* encoded, unsigned data_type, unsigned rank, uin
 
 int cuLaunchKernel(llvm::Function* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned x, unsigned y, unsigned z, unsigned shared_bytes, void* /*stream*/,
-                   uint8_t** parameters, void** /*extra*/) {
+                   void** /*separate_parameters*/, void** extra) {
+  // `extra` lists a key and the buffer of parameters, and then a key and a pointer to its size.
+  llvm::ArrayRef<uint8_t> parameters;
+  if (extra != nullptr) parameters = {static_cast<uint8_t*>(extra[1]), *static_cast<size_t*>(extra[3])};
   return Try(
       [&] { Launch(*kernel, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes, parameters); });
 }

@@ -29,8 +29,9 @@ def main() -> None:
             stem = re.sub(r"[^\w-]", "_", case.name + "".join(setting.flags))
             objects = {f"{stem}.{emit}": emit for emit in options.emit.split(",")}
             for name, emit in objects.items():
-                (folder / name).write_bytes(suite.compile_for_gpu(daemon, kernel, emit))
-            launch = kernel.launch() | {"objects": list(objects)}
+                (folder / name).write_bytes(suite.compile_for_gpu(daemon, kernel, emit).data)
+            facts = suite.compile_kernel(daemon, kernel).kernels["k"]
+            launch = kernel.launch(facts) | {"objects": list(objects)}
             (folder / f"{stem}.json").write_text(json.dumps(launch))
     shutil.copy(replay.__file__, options.folder)
 

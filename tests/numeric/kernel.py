@@ -13,6 +13,8 @@ FULL = os.environ.get("KILN_FULL") == "1"
 SHARED = "#gpu.address_space<workgroup>"
 INTEGERS = ["i1", "i8", "i16", "i32", "i64"]
 REALS = ["f16", "bf16", "f32", "f64"]
+# A kernel's report, as `kiln compile --json` prints it.
+Facts = dict[str, Any]
 # These chips are in the suite for a few instructions. They run only the cases that name them.
 SPECIAL_CHIPS = {"sm_90a", "gfx908", "gfx950", "gfx1250"}
 
@@ -221,24 +223,38 @@ class Kernel:
         header = f"gpu.func @k({', '.join(arguments)}) {self.attributions} kernel {known}"
         return f"{aliases}gpu.module @m {{\n{self.helpers}\n{header} {{\n{body}\n}}\n}}\n"
 
-    def launch(self) -> Launch:
-        parameters: list[int | str] = []
-        for number, (_, buffer) in enumerate(self._buffers.values()):
-            parameters.append(number)
-            if "--bare-pointers" in self.setting.flags:
-                continue
-            shape = [len(buffer.values)] if buffer.shape is None else list(buffer.shape)
-            strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-            parameters += [number, *(n.to_bytes(8, "little").hex() for n in (0, *shape, *strides))]
-        parameters += range(len(self._buffers), len(self._buffers) + len(self._tensor_maps))
+    def _value_of(self, parameter: dict[str, Any]) -> int | str:
+        """The number of the buffer or tensor map that a parameter points to, or its bytes in hex."""
+        number, part = parameter["argument"], parameter["part"]
+        pointers = len(self._buffers) + len(self._tensor_maps)
+        if number >= pointers:
+            *_, data = self._scalars[number - pointers]
+            assert len(data) == parameter["size"]
+            return data.hex()
+        if part in ("value", "allocated", "pointer"):
+            return number
+        _, buffer = list(self._buffers.values())[number]
+        shape = [len(buffer.values)] if buffer.shape is None else list(buffer.shape)
+        rest = shape[parameter["dimension"] :]
+        value = 0 if part == "offset" else rest[0] if part == "size" else math.prod(rest[1:])
+        return value.to_bytes(parameter["size"], "little").hex()
+
+    def launch(self, facts: Facts) -> Launch:
+        """Nothing here knows how Kiln passes arguments, so wrong facts give wrong results."""
+        assert facts["required_block_size"] in ([], list(self.block))
+        assert facts["required_grid_size"] in ([], list(self.grid))
+        assert facts["min_block_threads"] <= math.prod(self.block) <= facts["max_block_threads"]
         return {
-            "kernel": "k",
+            "kernel": facts["name"],
             "grid": self.grid,
             "block": self.block,
-            "shared_bytes": self.shared_bytes,
+            "shared_bytes": self.shared_bytes if facts["uses_dynamic_shared"] else 0,
             "buffers": [buffer.describe() for _, buffer in self._buffers.values()],
             "tensor_maps": [map_.describe() for *_, map_ in self._tensor_maps],
-            "parameters": parameters + [data.hex() for *_, data in self._scalars],
+            "parameters": [
+                {"offset": each["offset"], "size": each["size"], "value": self._value_of(each)}
+                for each in facts["parameters"]
+            ],
             "prints": sorted(self.prints),
         }
 

@@ -22,12 +22,14 @@ from typing import Any
 #               null or the ranges that its bits may lie in
 #   tensor_maps each with the number of its tensor's buffer, that tensor's element size and shape,
 #               the shape of a box, and the bytes of a swizzled row or 0
-#   parameters  each either bytes in hex, or the number of a buffer to point to; the tensor maps
-#               are numbered after the buffers
+#   parameters  each with the offset and size that Kiln reported, and a value: either bytes in hex,
+#               or the number of a buffer to point to; tensor maps are numbered after the buffers
 #   prints      the lines that the kernel prints, sorted
 Launch = dict[str, Any]
 
 COMPUTE_CAPABILITY_MAJOR, COMPUTE_CAPABILITY_MINOR = 75, 76
+# The keys of the list by which a launch passes all its parameters in one buffer.
+PARAMETERS_END, PARAMETERS_BUFFER, PARAMETERS_SIZE = 0, 1, 2
 TENSOR_MAP_SIZE, TENSOR_MAP_ALIGNMENT = 128, 64
 # The driver's numbers for a tensor's elements and for a swizzle, by their bytes.
 UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2}
@@ -53,6 +55,15 @@ def captured_output(lines: list[str]) -> Iterator[None]:
             os.close(saved)
         file.seek(0)
         lines += file.read().splitlines()
+
+
+def pack(parameters: list[dict[str, Any]], addresses: list[ctypes.c_uint64]) -> bytes:
+    packed = bytearray(max((each["offset"] + each["size"] for each in parameters), default=0))
+    for each in parameters:
+        value = each["value"]
+        data = bytes(addresses[value]) if isinstance(value, int) else bytes.fromhex(value)
+        packed[each["offset"] : each["offset"] + each["size"]] = data
+    return bytes(packed)
 
 
 class Driver:
@@ -93,17 +104,17 @@ class Driver:
                 self._upload(self._encode_map(each, addresses[each["tensor"]]), cleanup)
                 for each in launch["tensor_maps"]
             ]
-            values = [
-                ctypes.create_string_buffer(
-                    bytes(addresses[each]) if isinstance(each, int) else bytes.fromhex(each)
-                )
-                for each in launch["parameters"]
-            ]
-            parameters = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+            packed = pack(launch["parameters"], addresses)
+            room, size = ctypes.create_string_buffer(packed), ctypes.c_size_t(len(packed))
+            extra = (ctypes.c_void_p * 5)(
+                *(PARAMETERS_BUFFER, ctypes.addressof(room)),
+                *(PARAMETERS_SIZE, ctypes.addressof(size)),
+                PARAMETERS_END,
+            )
             sizes = [*launch["grid"], *launch["block"], launch["shared_bytes"]]
             printed: list[str] = []
             with captured_output(printed):
-                self.call("cuLaunchKernel", kernel, *sizes, None, parameters, None)
+                self.call("cuLaunchKernel", kernel, *sizes, None, None, extra if packed else None)
                 self.call("cuCtxSynchronize")
             wrong = [] if sorted(printed) == launch["prints"] else [f"it printed {printed}"]
             for address, buffer in zip(addresses, launch["buffers"], strict=False):

@@ -26,7 +26,7 @@ from numeric import (  # noqa: F401  Each registers its cases.
     sparse_and_scaled,
     vectors,
 )
-from numeric.kernel import CASES, FULL, SPECIAL_CHIPS, Case, Kernel, Setting
+from numeric.kernel import CASES, FULL, SPECIAL_CHIPS, Case, Facts, Kernel, Setting
 from numeric.replay import Driver, DriverError
 
 EXECUTOR = ROOT / "build/tests/executor/libkiln_executor.so"
@@ -65,33 +65,34 @@ def compile_kernel(daemon: Daemon, kernel: Kernel, *more: str) -> Compiled:
     return compile_text(daemon, kernel.source(), *flags, *more)
 
 
-def compile_for_gpu(daemon: Daemon, kernel: Kernel, form: str) -> bytes:
+def compile_for_gpu(daemon: Daemon, kernel: Kernel, form: str) -> Compiled:
     """`form` is one of --emit, or "linked" for a cubin joined from pieces, where it can be."""
     if form != "linked":
-        return compile_kernel(daemon, kernel, "--emit", form).data
+        return compile_kernel(daemon, kernel, "--emit", form)
     rng = random.Random(0)
     others = "".join(kernels.kernel(rng, f"other{i}", steps=40, calls=0) for i in range(30))
     crowded = copy.copy(kernel)
     crowded.text = kernel.source().replace(
         "gpu.module @m {", "gpu.module @m {\n" + others.replace("?", "64")
     )
-    return compile_kernel(daemon, crowded).data
+    return compile_kernel(daemon, crowded)
 
 
-def execute(ir: bytes, kernel: Kernel) -> list[str]:
+def execute(ir: bytes, kernel: Kernel, facts: Facts) -> list[str]:
     """Runs both rounds on the CPU, and gives a line for each wrong result."""
-    executor, launch, wrong = Driver(str(EXECUTOR)), kernel.launch(), []
+    executor, launch, wrong = Driver(str(EXECUTOR)), kernel.launch(facts), []
     for round_ in (0, 1):
-        executor.call("KilnConfigure", kernel.setting.chip.encode(), kernel.setting.wave, round_)
+        executor.call("KilnConfigure", kernel.setting.chip.encode(), facts["subgroup_size"], round_)
         wrong += executor.run(ir, launch)
     return wrong
 
 
 def check_on_executor(daemon: Daemon, kernel: Kernel) -> None:
     """Runs the optimized IR of a compile, which must also give an object."""
-    ir = compile_kernel(daemon, kernel, "--dump", "optimized").dump
+    compiled = compile_kernel(daemon, kernel, "--dump", "optimized")
+    ir, facts = compiled.dump, compiled.kernels["k"]
     if kernel.traps:
         with pytest.raises(DriverError, match=kernel.traps):
-            execute(ir, kernel)
-    elif wrong := execute(ir, kernel):
+            execute(ir, kernel, facts)
+    elif wrong := execute(ir, kernel, facts):
         pytest.fail("\n".join(wrong[:10]), pytrace=False)

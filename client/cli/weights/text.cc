@@ -112,7 +112,8 @@ class Finder {
     }
     at_ = end;
     if (end - first < 2 * kMinWeightBytes || (has_lower_case && !may_change_case_)) return true;
-    const Part digits = {text_.substr(first, end - first), has_lower_case ? Part::kUpperCase : Part::kAsItIs};
+    const Part digits = {text_.substr(first, end - first),
+                         has_lower_case ? Part::kUpperCase : Part::kAsItIs};
     in_resources_ ? TakeBlob(first, end, digits) : TakeDense(first, end, digits);
     return true;
   }
@@ -128,13 +129,15 @@ class Finder {
     if (!text_.substr(0, first).ends_with(kDenseOpening) || !Follows("\">")) return;
     const size_t start = first - kDenseOpening.size();
     if (!FillsItsType(text_.substr(0, start), digits.bytes, text_.substr(end + 2))) return;
-    Replace(start, end + 2, DensePlaceholder(result_.weights.size()), {{kDenseOpening}, digits, {"\">"}});
+    Replace(start, end + 2, DensePlaceholder(result_.weights.size()),
+            {{kDenseOpening}, digits, {"\">"}});
   }
 
   void Replace(size_t start, size_t end, const std::string& placeholder, Content printed) {
     result_.source.append(text_.substr(copied_, start - copied_)).append(placeholder);
     copied_ = end;
-    result_.weights.push_back({.placeholder = placeholder, .printed = std::move(printed), .line = line_});
+    result_.weights.push_back(
+        {.placeholder = placeholder, .printed = std::move(printed), .line = line_});
   }
 
   const Source& source_;

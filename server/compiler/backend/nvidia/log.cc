@@ -2,10 +2,10 @@
 
 #include <re2/re2.h>
 
+#include "common/text.h"
 #include "server/compiler/backend/nvidia/cubin.h"
 #include "server/compiler/backend/nvidia/ptx_calls.h"
 #include "server/compiler/ir/call_graph.h"
-#include "common/text.h"
 
 namespace kiln {
 namespace {

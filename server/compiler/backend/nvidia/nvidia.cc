@@ -149,7 +149,10 @@ class NvidiaBackend : public Backend {
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
-    const size_t kernels = generated_from != nullptr ? KernelNames(*generated_from).size() : llvm::count_if(FindPtxFunctions(assembly), std::mem_fn(&Listing::Function::is_kernel));
+    const size_t kernels = generated_from != nullptr
+                               ? KernelNames(*generated_from).size()
+                               : llvm::count_if(FindPtxFunctions(assembly),
+                                                std::mem_fn(&Listing::Function::is_kernel));
     // The cubin records the number of threads, so that number must not depend on the server.
     const bool threaded = kernels >= kMinKernelsForThreads && kernels <= kMaxKernelsForThreads &&
                           assembly.size() <= kMaxBytesForThreads && HasOnlyPerKernelFlags();
