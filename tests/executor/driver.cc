@@ -84,6 +84,7 @@ void Launch(llvm::Function& kernel, Dimensions grid, Dimensions size, unsigned s
             llvm::ArrayRef<uint8_t> parameters) {
   const llvm::DataLayout& layout = device.module->getDataLayout();
   const Values arguments = Unpack(kernel, parameters);
+  std::string output;
   const unsigned count = grid[0] * grid[1] * grid[2];
   for (unsigned i = 0; i < count; ++i) {
     const unsigned number = device.backwards ? count - 1 - i : i;
@@ -209,7 +210,8 @@ int cuLaunchKernel(llvm::Function* kernel, unsigned grid_x, unsigned grid_y, uns
                    void** /*separate_parameters*/, void** extra) {
   // `extra` lists a key and the buffer of parameters, and then a key and a pointer to its size.
   llvm::ArrayRef<uint8_t> parameters;
-  if (extra != nullptr) parameters = {static_cast<uint8_t*>(extra[1]), *static_cast<size_t*>(extra[3])};
+  if (extra != nullptr)
+    parameters = {static_cast<uint8_t*>(extra[1]), *static_cast<size_t*>(extra[3])};
   return Try(
       [&] { Launch(*kernel, {grid_x, grid_y, grid_z}, {x, y, z}, shared_bytes, parameters); });
 }

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <map>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/weights/weight.h"
