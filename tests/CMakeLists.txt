@@ -23,7 +23,7 @@ endforeach()
 
 # `./dev test --quick` leaves these suites out. The first list needs more than the packages of
 # cmake/deps/test.apt and test.conda, and each suite of the second takes a minute or more.
-set(needs_more bazel chart containers portability triton)
+set(needs_more bazel chart containers portability python_bindings triton)
 set(slow bench determinism install numeric_amd numeric_nvidia pool sweep)
 foreach(name IN LISTS needs_more slow)
   set_tests_properties(e2e.${name} PROPERTIES LABELS not_quick)

@@ -33,7 +33,7 @@ task::Task PackageTask(const task::Plan& plan, const std::vector<Product>& units
   package.set_host(plan.host());
   for (const Product& unit : units) {
     for (const v1::Output& output : unit.result().outputs()) {
-      if (!IsDump(output) && !plan.host().empty()) package.add_objects(output.data());
+      if (!IsDump(output)) package.add_objects(output.data());
     }
   }
   *package.mutable_bundles() = plan.bundles();

@@ -8,7 +8,6 @@ import threading
 import typing
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 
 import kiln
 import pytest
@@ -35,10 +34,8 @@ def bridges() -> list[int]:
 
 def test_every_kind_of_source_gives_what_the_cli_gives(client: kiln.Client, daemon: Daemon) -> None:
     bytecode = check(MLIR_OPT, SOFTPLUS, "--emit-bytecode")
-    # What the package uses of MLIR's bindings, which Debian does not have for this MLIR.
-    bound = SimpleNamespace(operation=SimpleNamespace(write_bytecode=lambda f: f.write(bytecode)))
     expected = daemon.compile(SOFTPLUS, "-t", "sm_90")
-    for source in (SOFTPLUS, SOFTPLUS.read_text(), bytecode, memoryview(bytecode), bound):
+    for source in (SOFTPLUS, SOFTPLUS.read_text(), bytecode, memoryview(bytecode)):
         assert client.compile(source, targets=["sm_90"]).objects[0].data == expected
 
 

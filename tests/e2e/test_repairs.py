@@ -215,6 +215,17 @@ def test_a_copysign_of_one_element(daemon: Daemon, type_: str) -> None:
     assert "v_bfi_b32" in compile_text(daemon, source, "-t", "gfx942", "--emit=isa").text
 
 
+@pytest.mark.parametrize("bits", [1, 4, 8])
+@pytest.mark.parametrize("operation", ["and", "or", "xor", "add"])
+def test_narrow_arithmetic_on_one_element_ends(daemon: Daemon, operation: str, bits: int) -> None:
+    source = f"""define <1 x i32> @f(<1 x i{bits}> %a, <1 x i{bits}> %b) {{
+      %narrow = {operation} <1 x i{bits}> %a, %b
+      %wide = zext <1 x i{bits}> %narrow to <1 x i32>
+      ret <1 x i32> %wide }}"""
+    assembly = compile_text(daemon, source, "-t", "gfx90a", "--emit=isa", "--timeout=60").text
+    assert f"v_{'xor' if (operation, bits) == ('add', 1) else operation}_" in assembly
+
+
 SUMS = "!nvgpu.warpgroup.accumulator<fragmented = vector<64x64xf32>>"
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -73,8 +72,8 @@ def _listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | os.PathLike) else list(value)
 
 
-def _read(source: Source) -> tuple[str, bytes]:
-    """The source's name and content."""
+def _read(source: Source, generic: bool) -> tuple[str, bytes]:
+    """The source's name and content. With `generic`, a module is printed in generic form."""
     if isinstance(source, str):
         return "<string>", source.encode(errors="surrogateescape")
     if isinstance(source, bytes | bytearray | memoryview):
@@ -84,10 +83,12 @@ def _read(source: Source) -> tuple[str, bytes]:
     if not hasattr(source, "operation"):
         kind = type(source).__name__
         raise TypeError(f"a source must be text, bytes, a path or an MLIR module, not {kind}")
-    # Unlike the printed form, bytecode keeps the locations that the module's author gave it.
-    stream = io.BytesIO()
-    source.operation.write_bytecode(stream)
-    return "<module>", stream.getvalue()
+    # The bindings are seldom of the server's MLIR version, and the bytecode of the gpu dialect
+    # differs between versions where its text does not. The text keeps the module's locations.
+    text: bytes = source.operation.get_asm(
+        binary=True, enable_debug_info=True, print_generic_op_form=generic
+    )
+    return "<module>", text
 
 
 def _stages(names: Iterable[str]) -> list[str]:
@@ -108,7 +109,8 @@ def _as_proto_json(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def compile_message(source: Source, options: Options) -> tuple[dict[str, Any], list[bytes]]:
     rest: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    name, content = _read(source)
+    # Only in generic form can the server read a dialect that it does not know.
+    name, content = _read(source, generic=rest.get("allow_unregistered_dialects", False))
     policies = _listed(rest.pop("policy", ()))
     dumps = _stages(_listed(rest.pop("dump", ())))
     request = {

@@ -162,7 +162,7 @@ void ExplainVersion(mlir::Diagnostic& diagnostic, bool bytecode) {
                   "; the input may be from a newer MLIR or in a private dialect. Host code in "
                   "generic form can pass through with --allow-unregistered-dialect.";
   } else if (bytecode) {
-    diagnostic << "\nThe bytecode is truncated, damaged, or from a newer MLIR than this "
+    diagnostic << "\nThe bytecode is truncated, damaged, or from an older or newer MLIR than this "
                   "server's " LLVM_VERSION_STRING ".";
   } else if (!RE2::PartialMatch(diagnostic.str(), same_in_any_version)) {
     diagnostic.attachNote() << "this server reads MLIR " LLVM_VERSION_STRING

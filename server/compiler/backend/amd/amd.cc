@@ -118,9 +118,7 @@ class AmdBackend : public Backend {
   }
 
   std::string GenerateCode(llvm::Module& module) override {
-    generated_from = &module;
-    for (llvm::Function& function : module) ScalarizeSingleCopySigns(function);
-    return session_.workspace.NewGenerator(machine).Run(module);
+    return Generate(module, llvm::CodeGenFileType::AssemblyFile);
   }
 
   FailureOr<Object> Assemble(const std::string& assembly, Locator& locator) override {
@@ -171,8 +169,7 @@ class AmdBackend : public Backend {
   // mlir-opt's.
   FailureOr<Object> CompilePiece(llvm::Module& module, Locator& locator) override {
     if (!NeedsAssemblerChecks(module)) {
-      return Object{
-          session_.workspace.NewGenerator(machine, llvm::CodeGenFileType::ObjectFile).Run(module)};
+      return Object{Generate(module, llvm::CodeGenFileType::ObjectFile)};
     }
     const std::string assembly = GenerateCode(module);
     if (failed(session_.Enter(Step::kAssemble))) return failure();
@@ -191,6 +188,12 @@ class AmdBackend : public Backend {
   }
 
  private:
+  std::string Generate(llvm::Module& module, llvm::CodeGenFileType output) {
+    generated_from = &module;
+    for (llvm::Function& function : module) ScalarizeSingleElements(function);
+    return session_.workspace.NewGenerator(machine, output).Run(module);
+  }
+
   Session& session_;
   AmdControls controls_;
 };

@@ -56,19 +56,24 @@ void KeepTensorCopiesInOrder(llvm::Function& function) {
   }
 }
 
-void ScalarizeSingleCopySigns(llvm::Function& function) {
+void ScalarizeSingleElements(llvm::Function& function) {
   for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
-    auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
     const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(instruction.getType());
-    if (call == nullptr || call->getIntrinsicID() != llvm::Intrinsic::copysign || type == nullptr ||
-        type->getNumElements() != 1)
-      continue;
-    llvm::IRBuilder<> builder(call);
-    llvm::Value* size = builder.CreateExtractElement(call->getArgOperand(0), uint64_t{0});
-    llvm::Value* sign = builder.CreateExtractElement(call->getArgOperand(1), uint64_t{0});
-    call->replaceAllUsesWith(builder.CreateInsertElement(
-        call->getType(), builder.CreateCopySign(size, sign, call), uint64_t{0}));
-    call->eraseFromParent();
+    if (type == nullptr || type->getNumElements() != 1) continue;
+    const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    const bool is_copysign = call != nullptr && call->getIntrinsicID() == llvm::Intrinsic::copysign;
+    const auto* binary = llvm::dyn_cast<llvm::BinaryOperator>(&instruction);
+    const bool is_narrow_and_widened = binary != nullptr && type->getScalarSizeInBits() < 16 &&
+                                       llvm::any_of(binary->users(), llvm::IsaPred<llvm::ZExtInst>);
+    if (!is_copysign && !is_narrow_and_widened) continue;
+    llvm::IRBuilder<> builder(&instruction);
+    llvm::Value* left = builder.CreateExtractElement(instruction.getOperand(0), uint64_t{0});
+    llvm::Value* right = builder.CreateExtractElement(instruction.getOperand(1), uint64_t{0});
+    llvm::Value* scalar = is_copysign ? builder.CreateCopySign(left, right, &instruction)
+                                      : builder.CreateBinOp(binary->getOpcode(), left, right);
+    instruction.replaceAllUsesWith(
+        builder.CreateInsertElement(instruction.getType(), scalar, uint64_t{0}));
+    instruction.eraseFromParent();
   }
 }
 

@@ -19,9 +19,11 @@ void KeepDivisionsDefined(llvm::Function& function);
 // a descriptor. This keeps it from moving loads and stores across a copy or the wait for it.
 void KeepTensorCopiesInOrder(llvm::Function& function);
 
-// The back end crashes on a copysign of <1 x double> whose result is used further. This makes each
-// copysign of a vector with one element a scalar one, which is what the back end does anyway.
-void ScalarizeSingleCopySigns(llvm::Function& function);
+// The back end mishandles two operations on vectors of one element. It crashes on a copysign of
+// <1 x double> whose result is used further, and can loop forever on arithmetic on integers of
+// fewer than 16 bits whose result is zero-extended. This makes both scalar, as the back end would
+// anyway.
+void ScalarizeSingleElements(llvm::Function& function);
 
 // Why the assembler would not take this symbol's name, or nothing.
 std::string FindAmdNameFault(const llvm::GlobalValue& symbol);
