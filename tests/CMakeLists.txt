@@ -29,6 +29,13 @@ foreach(name IN LISTS needs_more slow)
   set_tests_properties(e2e.${name} PROPERTIES LABELS not_quick)
 endforeach()
 
+# The first four suites write gigabytes, which can stall other processes for seconds. The rest test
+# deadlines that are shorter than that, so no two of these run at once.
+foreach(name bazel containers install portability
+    cache_tiers cli cli_connection division hook_waits locating pool service store_behaviour)
+  set_tests_properties(e2e.${name} PROPERTIES RESOURCE_LOCK disk)
+endforeach()
+
 add_subdirectory(bench)
 add_subdirectory(executor)
 add_subdirectory(unit/client)

@@ -131,7 +131,7 @@ def test_a_hit_under_another_name_runs_nothing_and_prints_the_same(
             run(PROGRAMS["ours"], "-v", "-arch=sm_89", name, cwd=tmp_path, env=served_by(daemon))
         )
     assert results[0].stderr == results[1].stderr and b"Used " in results[1].stderr
-    assert "assemble" not in daemon.log().splitlines()[-1]
+    assert daemon.compiles_that_assembled("sm_89", 2) == [True, False]
 
 
 CUDA = """extern "C" __attribute__((global)) void scale(float* x, float a, int n) {

@@ -17,8 +17,7 @@ def test_triton_gets_the_same_code_and_then_a_hit(daemon: Daemon, tmp_path: Path
         assert result.returncode == 0, result.stderr.decode()
     real, miss, hit = ((tmp_path / name / "matmul.cubin").read_bytes() for name in runs)
     assert oracle.machine_code(miss) == oracle.machine_code(real) and hit == miss
-    compiles = [line for line in daemon.log().splitlines() if "sm_90a" in line]
-    assert ["assemble" in line for line in compiles] == [True, False]
+    assert daemon.compiles_that_assembled("sm_90a", 2) == [True, False]
 
     kernel = compile_text(daemon, (tmp_path / "real/matmul.ptx").read_text()).kernels["matmul"]
     assert kernel["required_block_size"] == [128, 1, 1] and kernel["uses_dynamic_shared"]

@@ -91,6 +91,16 @@ class Daemon:
     def log(self) -> str:
         return (self.dir / "log").read_text(errors="replace")
 
+    def compiles_that_assembled(self, chip: str, count: int) -> list[bool]:
+        """For each of the `count` compiles for `chip`, whether the assembler ran or it was a hit."""
+
+        def lines() -> list[str]:
+            return [line for line in self.log().splitlines() if chip in line]
+
+        # A compile is logged after its client has the answer.
+        wait_until(lambda: len(lines()) >= count, "the log")
+        return ["assemble" in line for line in lines()]
+
     def command(self, subcommand: str, *args: object) -> list[str]:
         return [str(BIN / "kiln"), subcommand, "--server", self.address, *map(str, args)]
 
