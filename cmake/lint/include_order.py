@@ -25,6 +25,7 @@ def allowed_includes() -> dict[str, list[str]]:
         "common": [],
         "client": ["common"],
         "client/cli": ["common", "client"],
+        "client/ptxas": ["common", "client", "client/cli"],
         "plugin": ["common", "client"],
         COMPILER: ["common", *layers],
         f"{COMPILER}/backend/vendors.cc": [*allowed[VENDORS[0]], *VENDORS],

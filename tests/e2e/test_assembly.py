@@ -115,7 +115,8 @@ HAND_WRITTEN = (
 .extern .shared .align 16 .b8 dynamic[];
 .func leaf(); // .entry decoy() { call leaf; }
   .func recursive() { .reg .pred %p; .reg .b32 %x;
-    mov.u32 %x, %clock; setp.eq.u32 %p, %x, 0; @%p call recursive; st.shared.u32 [dynamic], %x; ret; }
+    mov.u32 %x, %clock; setp.eq.u32 %p, %x, 0; @%p call recursive;
+    st.shared.u32 [dynamic], %x; ret; }
   .func leaf() { .reg .b32 %x; mov.u32 %x, %clock; st.volatile.shared.u32 [dynamic], %x; ret; }
 .visible.entry plain() .pragma "nounroll"; { /* call alloca dynamic } */ ret; }
   .visible .entry /* } */ calls() { call.uni leaf; ret; }

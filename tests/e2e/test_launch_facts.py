@@ -192,13 +192,14 @@ def test_subgroup_size(daemon: Daemon, target: str, size: int) -> None:
 def test_only_the_kernels_that_reach_dynamic_shared_memory_use_it(
     daemon: Daemon, chip: str
 ) -> None:
+    other = ir_kernel(chip, body="store volatile i32 1, ptr addrspace(3) @static")
     source = f"""@dynamic = external addrspace(3) global [0 x i32]
       @static = internal addrspace(3) global [8 x i32] undef
       define void @helper() noinline {{
         store volatile i32 1, ptr addrspace(3) getelementptr (i32, ptr addrspace(3) @dynamic, i32 3)
         ret void }}
       {ir_kernel(chip, body="call void @helper()")}
-      {ir_kernel(chip, body="store volatile i32 1, ptr addrspace(3) @static").replace("@k", "@other")}"""
+      {other.replace("@k", "@other")}"""
     reports = compile_text(daemon, source, "-t", chip).kernels
     assert {name: kernel["uses_dynamic_shared"] for name, kernel in reports.items()} == {
         "k": True,

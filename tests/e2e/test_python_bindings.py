@@ -37,7 +37,7 @@ def test_a_module_or_an_operation_gives_the_object_of_its_text(daemon: Daemon) -
 def test_an_error_has_the_location_that_the_module_gives(daemon: Daemon) -> None:
     source = (EXAMPLES / "mistake.mlir").read_text()
     source = source.replace("(%v) : (f32) -> f32", '(%v) : (f32) -> f32 loc("model.py":41:7)')
-    statement = "print(*(result.diagnostics[0] for _, result in kiln.compile_many([module], targets='gfx942')))"
+    statement = "print(next(kiln.compile_many([module], targets='gfx942'))[1].diagnostics[0])"
     assert output_of(daemon, statement, source).startswith(
         b"model.py:41:7: error: undefined function"
     )

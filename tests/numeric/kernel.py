@@ -224,7 +224,7 @@ class Kernel:
         return f"{aliases}gpu.module @m {{\n{self.helpers}\n{header} {{\n{body}\n}}\n}}\n"
 
     def _value_of(self, parameter: dict[str, Any]) -> int | str:
-        """The number of the buffer or tensor map that a parameter points to, or its bytes in hex."""
+        """The number of the buffer or tensor map that a parameter points to, or else its bytes."""
         number, part = parameter["argument"], parameter["part"]
         pointers = len(self._buffers) + len(self._tensor_maps)
         if number >= pointers:

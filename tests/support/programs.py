@@ -92,7 +92,7 @@ class Daemon:
         return (self.dir / "log").read_text(errors="replace")
 
     def compiles_that_assembled(self, chip: str, count: int) -> list[bool]:
-        """For each of the `count` compiles for `chip`, whether the assembler ran or it was a hit."""
+        """For each of the `count` compiles for `chip`, whether the assembler ran."""
 
         def lines() -> list[str]:
             return [line for line in self.log().splitlines() if chip in line]
