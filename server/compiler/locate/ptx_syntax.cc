@@ -32,7 +32,7 @@ Listing::Function TakeFunction(std::string_view keyword, std::string_view& text)
     if (token == ";" && !is_in_pragma) return function;
     if (token == ";" || token == ".pragma") is_in_pragma = token != ";";
   }
-  function.text = {keyword.data(), text.data()};
+  function.text = {keyword.begin(), text.begin()};
   return function;
 }
 

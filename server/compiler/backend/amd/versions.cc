@@ -57,7 +57,7 @@ void SettleModuleAbi(Session& session, llvm::Module& module, llvm::StringRef chi
   // precedence.
   if (!is_requested && abi == kDefaultAbi) {
     if (succeeded(CheckAbi(chip, own, session.location))) abi = own;
-  } else if (own != abi && !(is_requested && own >= 500 && abi >= 500)) {
+  } else if (own != abi && (!is_requested || own < 500 || abi < 500)) {
     // Versions 5 and 6 have the same layout of hidden parameters, so a request may switch between
     // them. Version 4 differs, and the IR may have the offsets hard-coded.
     mlir::emitError(session.location)
