@@ -72,8 +72,8 @@ def _listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | os.PathLike) else list(value)
 
 
-def _read(source: Source, generic: bool) -> tuple[str, bytes]:
-    """The source's name and content. With `generic`, a module is printed in generic form."""
+def _read(source: Source) -> tuple[str, bytes]:
+    """The source's name and content."""
     if isinstance(source, str):
         return "<string>", source.encode(errors="surrogateescape")
     if isinstance(source, bytes | bytearray | memoryview):
@@ -85,9 +85,7 @@ def _read(source: Source, generic: bool) -> tuple[str, bytes]:
         raise TypeError(f"a source must be text, bytes, a path or an MLIR module, not {kind}")
     # The bindings are seldom of the server's MLIR version, and the bytecode of the gpu dialect
     # differs between versions where its text does not. The text keeps the module's locations.
-    text: bytes = source.operation.get_asm(
-        binary=True, enable_debug_info=True, print_generic_op_form=generic
-    )
+    text: bytes = source.operation.get_asm(binary=True, enable_debug_info=True)
     return "<module>", text
 
 
@@ -109,8 +107,7 @@ def _as_proto_json(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def compile_message(source: Source, options: Options) -> tuple[dict[str, Any], list[bytes]]:
     rest: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    # Only in generic form can the server read a dialect that it does not know.
-    name, content = _read(source, generic=rest.get("allow_unregistered_dialects", False))
+    name, content = _read(source)
     policies = _listed(rest.pop("policy", ()))
     dumps = _stages(_listed(rest.pop("dump", ())))
     request = {
