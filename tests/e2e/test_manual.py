@@ -93,7 +93,8 @@ def test_the_daemons_flags_and_their_defaults() -> None:
         for row in rows(text)
         for flag in re.findall(r"^`(--[a-z-]+)", row[0])
     }
-    defaults = dict(re.findall(r"(--[a-z-]+) \S+=(\S+)", usage))
+    # CLI11 writes a default as "N=2" or, in later versions, as "N [2]".
+    defaults = dict(re.findall(r"(--[a-z-]+) \S+?(?:=| \[)([^\s\]]+)", usage))
     # The manual gives these two in words.
     del defaults["--jobs"], defaults["--idle-exit"]
     assert len(defaults) > 15 and {flag: stated[flag] for flag in defaults} == defaults

@@ -1,6 +1,7 @@
 """What docs/daemon.md and docs/security.md say, where no other test shows it."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -26,7 +27,8 @@ def test_a_usage_error_is_status_2(flags: str) -> None:
 
 def test_the_default_number_of_workers_follows_the_affinity() -> None:
     cpu = min(os.sched_getaffinity(0))
-    assert b"--jobs N=1 " in check("taskset", "--cpu-list", cpu, KILND, "--help")
+    usage = check("taskset", "--cpu-list", cpu, KILND, "--help")
+    assert re.search(rb"--jobs N(=1| \[1\])\s", usage)
 
 
 def test_version_gives_the_fingerprint_and_one_unit_is_one_task() -> None:
