@@ -8,13 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.client import examples_in
 from support.programs import BIN, EXAMPLES, ROOT, Daemon, run
 
-README = (ROOT / "README.md").read_text()
-
-
-def blocks(language: str) -> list[str]:
-    return re.findall(rf"^```{language}\n(.*?)^```", README, re.M | re.S)
+# Relative to docs/.
+README = "../README.md"
 
 
 @pytest.fixture
@@ -28,7 +26,7 @@ def variables(daemon: Daemon, tmp_path: Path) -> dict[str, str]:
 
 
 def test_shell_sessions(tmp_path: Path, variables: dict[str, str]) -> None:
-    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks("console")), re.M)
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(examples_in(README, "console")), re.M)
     assert len(steps) >= 4
     for command, shown in steps:
         printed = subprocess.run(
@@ -44,7 +42,7 @@ def test_shell_sessions(tmp_path: Path, variables: dict[str, str]) -> None:
 
 
 def test_python_session(tmp_path: Path, variables: dict[str, str]) -> None:
-    (session,) = blocks("pycon")
+    (session,) = examples_in(README, "pycon")
     (tmp_path / "session.txt").write_text(session)
     doctest = (sys.executable, "-B", "-m", "doctest", "-v", "session.txt")
     result = run(*doctest, cwd=tmp_path, env=variables)
